@@ -1,0 +1,42 @@
+"""Logging to standard error in glog's line format, which people's scripts parse."""
+
+import functools
+import logging
+import os
+import sys
+import time
+
+logger = logging.getLogger("pycaffe_lite")
+
+
+class GlogFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        clock = time.strftime("%m%d %H:%M:%S", time.localtime(record.created))
+        microseconds = int(record.created % 1 * 1e6)
+        source = f"{record.filename}:{record.lineno}"
+        return f"{record.levelname[0]}{clock}.{microseconds:06} {record.process:5} {source}] {record.getMessage()}"
+
+
+class _StandardError(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # A progress bar may be on the terminal's last line: wipe it, and it redraws below.
+        wipe = "\r\x1b[K" if sys.stderr.isatty() else ""
+        print(wipe + self.format(record), file=sys.stderr, flush=True)
+
+
+@functools.cache
+def warn_once(message: str) -> None:
+    logger.warning(message, stacklevel=2)
+
+
+def _configure() -> None:
+    handler = _StandardError()
+    handler.setFormatter(GlogFormatter())
+    levels = {"1": logging.WARNING, "2": logging.ERROR, "3": logging.CRITICAL}
+    handler.setLevel(levels.get(os.environ.get("GLOG_minloglevel", ""), logging.INFO))  # noqa: SIM112
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+
+
+_configure()
