@@ -1,0 +1,1 @@
+"""The schema: `caffe_pb2` holds the messages of proto/caffe.proto."""
