@@ -10,7 +10,6 @@ from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.paths import PathLike, find
 
 HEAD_BYTES = 1024
-HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
 _IMPOSTORS = [
     (rb"version https://git-lfs", "a Git LFS pointer", "Fetch the real file with `git lfs pull`."),

@@ -1,0 +1,63 @@
+"""What we know of the forks' layers and fields that we don't run."""
+
+from typing import Any
+
+from pycaffe_lite.errors import CaffeError
+from pycaffe_lite.log import warn_once
+
+_NOT_RUN = {
+    "SSD (for training and evaluation)": "AnnotatedData MultiBoxLoss DetectionEvaluate VideoData video_data_param"
+    " resize_param noise_param distort_param expand_param emit_constraint crop_h crop_w eval_type",
+    "NVCaffe": "larc larc_policy larc_eta rampup_interval rampup_lr momentum_policy max_momentum momentum_power"
+    " DetectNetTransformation detectnet_groundtruth_param detectnet_augmentation_param",
+    "MobileNet-YOLO": "Yolov3 Yolov3DetectionOutput YoloDetectionOutput Reorg"
+    " yolov3_param yolov3_detection_output_param yolo_detection_output_param reorg_param",
+    "SegNet": "DenseImageData dense_image_data_param sample_weights_test weight_by_label_freqs class_weighting",
+    "DeepLab and PSPNet": "ImageSegData SegAccuracy DenseCRF seg_accuracy_param dense_crf_param",
+    "CTPN": "Lstm Transpose Reverse lstm_param transpose_param reverse_param",
+    "R-FCN (for training)": "BoxAnnotatorOHEM SmoothL1LossOHEM SoftmaxWithLossOHEM box_annotator_ohem_param",
+    "SphereFace": "MarginInnerProduct margin_inner_product_param",
+    "Intel's Open Model Zoo": "PriorBoxClustered",
+}
+_FORK_OF = {name: fork for fork, names in _NOT_RUN.items() for name in names.split()}
+
+# NVCaffe's choices of precision, memory and caching: float32 results are right whatever they say.
+_IGNORED = {
+    *(
+        f"{scope}{way}_{what}"
+        for scope in ("", "default_")
+        for way in ("forward", "backward")
+        for what in ("type", "math")
+    ),
+    *("global_grad_scale", "eltwise_mem_sharing", "cache", "store_blobs_in_old_format"),
+}
+_TRANSFORMING_LAYERS = {"Data", "ImageData", "MemoryData", "WindowData"}
+
+
+def fork_hint(name: str) -> str:
+    """A sentence on the fork that a layer type or field comes from, or "" if it is not one that we know and lack."""
+    fork = _FORK_OF.get(name)
+    return f"{name!r} comes from the Caffe fork of {fork}; pycaffe-lite does not run it." if fork else ""
+
+
+def check_net(net: Any, where: str) -> None:
+    """Refuses forks' fields that parse but would change results, and notes those that are safely ignored."""
+    messages = [net]
+    for layer in net.layer:
+        messages += [layer, layer.data_param]
+        for field, _ in layer.transform_param.ListFields() if layer.type in _TRANSFORMING_LAYERS else ():
+            if hint := fork_hint(field.name):
+                message = f"layer {layer.name!r} ({layer.type}): transform_param.{field.name} is not supported."
+                raise CaffeError(message, where=layer.origin or where, hint=hint)
+    _note_ignored(messages)
+
+
+def check_solver(solver: Any, where: str) -> None:
+    if solver.eval_type != "classification":
+        raise CaffeError(f"eval_type {solver.eval_type!r} is not supported.", where=where, hint=fork_hint("eval_type"))
+    _note_ignored([solver])
+
+
+def _note_ignored(messages: list[Any]) -> None:
+    if names := _IGNORED & {field.name for message in messages for field, _ in message.ListFields()}:
+        warn_once(f"Ignoring NVCaffe's {', '.join(sorted(names))}: these tune speed and storage, not the model.")
