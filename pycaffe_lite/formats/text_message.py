@@ -13,11 +13,9 @@ from pycaffe_lite.proto import caffe_pb2
 MAX_DEPTH = 32
 MAX_LINE = 1 << 20
 
-_TOKEN = re.compile(
-    r"""\#.* | (?P<word>\w+) | (?P<open>[{<]) | (?P<close>[}>])
-    | (?P<string>"(?:[^"\\]|\\.)*+" | '(?:[^'\\]|\\.)*+') | (?P<unended>["'].*)""",
-    re.VERBOSE,
-)
+_STRING = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
+_TOKEN = re.compile(rf"#.*|(?P<word>\w+)|(?P<open>[{{<])|(?P<close>[}}>])|(?P<string>{_STRING})|(?P<unended>[\"'].*)")
+_LOOSE_MINUS = re.compile(rf"#.*|{_STRING}|-(?P<gap>(?:\s|#.*)++)(?=[\w.])")
 _ESCAPE = re.compile(r"""\\(?:[abfnrtv\\'"0-3]|[4-7](?![0-7]{2})|x[0-9a-fA-F]|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8})""")
 _BACKSLASH_HINT = "In a prototxt a backslash starts an escape: write Windows paths with forward slashes."
 _NUMBERS_HINT = "Write numbers with a decimal point and no separators, and lists in [brackets]."
@@ -39,13 +37,14 @@ class Block:
 
 def parse_message(text: str, message: Any, name: str) -> Block:
     """Fills `message` from `text` and returns its outline. `name` is what errors call the text."""
-    lines = text.split("\n")
-    outline = _outline(lines, name)
+    outline = _outline(text.split("\n"), name)
+    # Caffe's parser allows a gap after a minus sign, and Python's does not: move the sign across it.
+    text = _LOOSE_MINUS.sub(lambda match: match["gap"] + "-" if match["gap"] else match[0], text)
     try:
-        text_format.ParseLines(lines, message)
+        text_format.Parse(text, message)
     except text_format.ParseError as error:
         line = error.GetLine() or 1
-        source = lines[line - 1]
+        source = text.split("\n")[line - 1]
         # The parser's message starts with the position and, mostly, the whole line.
         reason = str(error).partition(" : ")[2].removeprefix(f"'{source}': ")
         problem, hint = _explain(reason, source, message)

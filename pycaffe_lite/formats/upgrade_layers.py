@@ -1,7 +1,7 @@
 """Turning the `layers` of 2013 (V0) and 2014 (V1) into LayerParameters."""
 
 from collections.abc import Iterator, Sequence
-from itertools import zip_longest
+from itertools import repeat
 from typing import Any
 
 from pycaffe_lite.errors import CaffeError, did_you_mean
@@ -36,7 +36,7 @@ _V0_FIELDS = {
 
 def upgrade_layers(old_layers: Sequence[Any], origins: Sequence[str] = ()) -> Iterator[Any]:
     paddings: dict[str, Any] = {}  # V0 padded in a layer of its own; these are by the names of their tops
-    for old, origin in zip_longest(old_layers, origins, fillvalue=""):
+    for old, origin in zip(old_layers, origins or repeat("")):
         if old.layer.type == "padding":
             if len(old.bottom) != 1 or len(old.top) != 1:
                 raise CaffeError(f"padding layer {old.layer.name!r} needs one bottom and one top.", where=origin)
