@@ -14,7 +14,12 @@ MAX_DEPTH = 32
 MAX_LINE = 1 << 20
 
 _STRING = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
-_TOKEN = re.compile(rf"#.*|(?P<word>\w+)|(?P<open>[{{<])|(?P<close>[}}>])|(?P<string>{_STRING})|(?P<unended>[\"'].*)")
+_UNDECODED = r"[\ud800-\udfff]"  # what a byte that is not UTF-8 was read as
+_TOKEN = re.compile(
+    rf"""\#.* | (?P<word>\w+) | (?P<open>[{{<]) | (?P<close>[}}>])
+    | (?P<string>{_STRING}) | (?P<unended>["'].*) | (?P<undecoded>{_UNDECODED})""",
+    re.VERBOSE,
+)
 _LOOSE_MINUS = re.compile(rf"#.*|{_STRING}|-(?P<gap>(?:\s|#.*)++)(?=[\w.])")
 _ESCAPE = re.compile(r"""\\(?:[abfnrtv\\'"0-3]|[4-7](?![0-7]{2})|x[0-9a-fA-F]|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8})""")
 _BACKSLASH_HINT = "In a prototxt a backslash starts an escape: write Windows paths with forward slashes."
@@ -78,6 +83,8 @@ def _outline(lines: list[str], name: str) -> Block:
                 case "unended":
                     hint = _BACKSLASH_HINT if "\\" in token[0] else ""
                     raise CaffeError(f"the string {_clip(token[0])} has no closing quote.", where=where, hint=hint)
+                case "undecoded":
+                    raise CaffeError("this line is not UTF-8.", where=where, hint="Save the file as UTF-8.")
     if len(stack) == 1:
         return stack[0]
     block = stack[-1]
@@ -88,7 +95,7 @@ def _outline(lines: list[str], name: str) -> Block:
 def _check_string(string: str, where: str) -> None:
     if "\\" in _ESCAPE.sub("", string):
         raise CaffeError(f"the string {_clip(string)} has an invalid escape.", where=where, hint=_BACKSLASH_HINT)
-    if re.search("[\ud800-\udfff]", string):
+    if re.search(_UNDECODED, string):
         raise CaffeError(f"the string {_clip(string)} is not UTF-8.", where=where, hint="Save the file as UTF-8.")
 
 

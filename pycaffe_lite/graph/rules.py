@@ -11,6 +11,7 @@ from pycaffe_lite.proto import caffe_pb2
 def filter_layers(net: Any, phase: int, level: int = 0, stages: Iterable[str] = ()) -> Any:
     """The net with only the layers that its state lets in. `phase` and `level` replace the net's; `stages` add."""
     result = without_layers(net)
+    stages = [stages] if isinstance(stages, str) else stages
     try:
         result.state.MergeFrom(caffe_pb2.NetState(phase=phase, level=level, stage=stages))
     except (TypeError, ValueError):
