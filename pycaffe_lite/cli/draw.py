@@ -1,0 +1,20 @@
+"""Draws a net's layers and blobs."""
+
+import argparse
+
+from pycaffe_lite.draw import DIRECTIONS, draw_net_to_file
+from pycaffe_lite.proto import caffe_pb2
+
+
+def draw_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="the net's prototxt")
+    parser.add_argument("output", metavar="OUT", help="the file to write: .svg, .png, .pdf or .dot")
+    parser.add_argument("--rankdir", choices=DIRECTIONS, default="TB", help="the way data flows (default TB: down)")
+    parser.add_argument("--phase", choices=["TRAIN", "TEST", "ALL"], default="ALL", help="whose layers (default ALL)")
+    parser.add_argument("--display_lrm", action="store_true", help="show learning-rate multipliers")
+
+
+def draw(args: argparse.Namespace) -> None:
+    phase = None if args.phase == "ALL" else caffe_pb2.Phase.Value(args.phase)
+    draw_net_to_file(args.model, args.output, args.rankdir, phase, args.display_lrm)
+    print(f"Wrote {args.output}")

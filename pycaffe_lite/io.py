@@ -1,0 +1,259 @@
+"""pycaffe's helpers for getting arrays into and out of messages, and pictures into a net."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from pycaffe_lite.data.images import MAX_PIXELS, decode_image, read_bytes
+from pycaffe_lite.data.records import datum_image
+from pycaffe_lite.errors import CaffeError, did_you_mean
+from pycaffe_lite.formats.blobs import array_to_blob, blob_to_array
+from pycaffe_lite.paths import PathLike
+from pycaffe_lite.proto import caffe_pb2
+
+_LUMINANCE = np.array([0.2125, 0.7154, 0.0721])  # scikit-image's weights for red, green and blue
+
+
+class ShapeError(CaffeError, ValueError):
+    """Scripts catch the ValueError that pycaffe raises."""
+
+
+def blobproto_to_array(blob: Any, return_diff: bool = False) -> np.ndarray:
+    """A BlobProto's data, or its diff, as float64."""
+    try:
+        array = blob_to_array(blob, diff=return_diff)
+    except CaffeError as error:
+        raise ShapeError(error.message, hint=error.hint) from None
+    if array.ndim == 1 and not blob.shape.dim:
+        raise ShapeError(f"this BlobProto has {array.size} values and no shape.")
+    return array.astype(np.float64)
+
+
+def array_to_blobproto(arr: np.ndarray, diff: np.ndarray | None = None) -> Any:
+    return array_to_blob(arr, diff)
+
+
+def arraylist_to_blobprotovector_str(arraylist: Iterable[np.ndarray]) -> bytes:
+    return caffe_pb2.BlobProtoVector(blobs=map(array_to_blobproto, arraylist)).SerializeToString()
+
+
+def blobprotovector_str_to_arraylist(str: bytes) -> list[np.ndarray]:
+    try:
+        return [blobproto_to_array(blob) for blob in caffe_pb2.BlobProtoVector.FromString(str).blobs]
+    except DecodeError:
+        raise CaffeError("these bytes are not a serialized BlobProtoVector.") from None
+
+
+def array_to_datum(arr: np.ndarray, label: int | None = None) -> Any:
+    """A Datum of a (channels, height, width) array: bytes if it is uint8, and floats otherwise."""
+    if arr.ndim != 3:
+        raise ShapeError(f"a Datum holds (channels, height, width), but the array has shape {arr.shape}.")
+    values = {"data": arr.tobytes()} if arr.dtype == np.uint8 else {"float_data": arr.astype(float).ravel().tolist()}
+    return caffe_pb2.Datum(channels=arr.shape[0], height=arr.shape[1], width=arr.shape[2], label=label, **values)
+
+
+def datum_to_array(datum: Any) -> np.ndarray:
+    """A Datum's (channels, height, width) values, as uint8 or float64. An encoded picture is decoded to BGR."""
+    image = datum_image(datum, color=None, where="")
+    return image.astype(np.uint8 if image.dtype == np.uint8 else np.float64)
+
+
+class Transformer:
+    """Turns a (height, width, channels) picture into a net's input, and back. `inputs` maps names to blob shapes."""
+
+    def __init__(self, inputs: Mapping[str, Sequence[int]]) -> None:
+        self.inputs = inputs
+        self.transpose: dict[str, Sequence[int]] = {}
+        self.channel_swap: dict[str, Sequence[int]] = {}
+        self.raw_scale: dict[str, float] = {}
+        self.mean: dict[str, np.ndarray] = {}
+        self.input_scale: dict[str, float] = {}
+
+    def preprocess(self, in_: str, data: np.ndarray) -> np.ndarray:
+        """Resizes, transposes, swaps channels, and gives (x * raw_scale - mean) * input_scale."""
+        shape = self._shape(in_)
+        x = np.array(data, np.float32)
+        if x.shape[:2] != shape[2:]:
+            x = resize_image(x, shape[2:])
+        try:
+            if in_ in self.transpose:
+                x = x.transpose(self.transpose[in_])
+            if in_ in self.channel_swap:
+                x = x[list(self.channel_swap[in_])]
+            x *= self.raw_scale.get(in_, 1)
+            x -= self.mean.get(in_, 0)
+        except (IndexError, ValueError):
+            raise ShapeError(
+                f"a picture of shape {np.shape(data)} does not fit input {in_!r} {shape}.",
+                hint=f"Give (height, width, {shape[1]}), and call set_transpose({in_!r}, (2, 0, 1)) first.",
+            ) from None
+        x *= self.input_scale.get(in_, 1)
+        return x
+
+    def deprocess(self, in_: str, data: np.ndarray) -> np.ndarray:
+        """Undoes `preprocess`, but for the resizing."""
+        self._shape(in_)
+        x = data[0] if data.ndim == 4 and len(data) == 1 else data
+        x = x / self.input_scale.get(in_, 1)
+        x += self.mean.get(in_, 0)
+        x /= self.raw_scale.get(in_, 1)
+        if in_ in self.channel_swap:
+            x = x[np.argsort(self.channel_swap[in_])]
+        return x.transpose(np.argsort(self.transpose[in_])) if in_ in self.transpose else x.squeeze()
+
+    def set_transpose(self, in_: str, order: Sequence[int]) -> None:
+        """(2, 0, 1) puts channels first."""
+        self.transpose[in_] = _checked_order(order, len(self._shape(in_)) - 1, f"axes of a sample of {in_!r}")
+
+    def set_channel_swap(self, in_: str, order: Sequence[int]) -> None:
+        """(2, 1, 0) turns RGB into BGR. It applies after the transpose."""
+        self.channel_swap[in_] = _checked_order(order, self._shape(in_)[1], f"channels of {in_!r}")
+
+    def set_raw_scale(self, in_: str, scale: float) -> None:
+        """The factor before the mean is taken away: 255 for a net trained on bytes."""
+        self._shape(in_)
+        self.raw_scale[in_] = scale
+
+    def set_input_scale(self, in_: str, scale: float) -> None:
+        """The factor after the mean is taken away."""
+        self._shape(in_)
+        self.input_scale[in_] = scale
+
+    def set_mean(self, in_: str, mean: np.ndarray) -> None:
+        """One value a channel, or a (channels, height, width) picture, which is resized to the input if need be."""
+        channels, *size = self._shape(in_)[1:]
+        given = np.asarray(mean)
+        mean = given[:, None, None] if given.ndim == 1 else given[None] if given.ndim == 2 else given
+        if mean.ndim != 3 or len(mean) not in (channels, 1 if given.ndim > 1 else channels):
+            raise ShapeError(
+                f"a mean of shape {given.shape} does not fit input {in_!r} {self._shape(in_)}.",
+                hint=f"Give shape ({channels},) or ({channels}, height, width). From a mean file's array, take [0].",
+            )
+        if given.ndim > 1 and list(mean.shape[1:]) != size:
+            mean = resize_image(mean.transpose(1, 2, 0), size).transpose(2, 0, 1)
+        self.mean[in_] = mean
+
+    def _shape(self, in_: str) -> tuple[int, ...]:
+        if in_ not in self.inputs:
+            raise CaffeError(
+                f"{in_!r} is not one of the inputs {list(self.inputs)}.", hint=did_you_mean(in_, self.inputs)
+            )
+        return tuple(self.inputs[in_])
+
+
+def _checked_order(order: Sequence[int], count: int, what: str) -> Sequence[int]:
+    if len(order) != count or not all(-count <= index < count for index in order):
+        raise ShapeError(f"{order} is not an order for the {count} {what}.")
+    return order
+
+
+def load_image(filename: PathLike, color: bool = True) -> np.ndarray:
+    """float32 in [0, 1]: RGB (height, width, 3), or grey (height, width, 1)."""
+    stored = decode_image(read_bytes(Path(filename)), None, repr(str(filename)))
+    pixels = np.divide(stored.transpose(1, 2, 0), 255, dtype=np.float32, order="C")
+    if len(stored) == 1:
+        return pixels.repeat(3 if color else 1, axis=2)
+    rgb = pixels[..., 2::-1]
+    if color:
+        return rgb.copy()
+    if len(stored) == 4:  # scikit-image lays a transparent picture on white before making it grey
+        rgb = 1 + (rgb - 1) * pixels[..., 3:]
+    return (rgb @ _LUMINANCE).astype(np.float32)[..., None]
+
+
+def resize_image(im: np.ndarray, new_dims: Sequence[int], interp_order: int = 1) -> np.ndarray:
+    """Resizes (height, width, channels) to float32 with a spline of order 0 (nearest) to 5, as pycaffe does.
+
+    One or three channels follow scikit-image's `resize`: pixel centres, smoothing before shrinking, and the
+    picture's least value beyond its edges. Any other number follows SciPy's `zoom`, which aligns the corners.
+    """
+    size = tuple(int(length) for length in new_dims)
+    if im.ndim != 3 or im.size == 0 or len(size) != 2 or min(size) < 1 or math.prod(size) > MAX_PIXELS:
+        hint = f"Give a (height, width, channels) array, and a (height, width) of 1 to {MAX_PIXELS:,} pixels."
+        raise ShapeError(f"cannot resize an array of shape {im.shape} to {size}.", hint=hint)
+    if interp_order not in range(6):
+        raise ShapeError(f"interp_order is {interp_order!r}, but must be 0 to 5.")
+    x = np.array(im, np.float32)
+    if x.shape[:2] == size:
+        return x
+    is_picture = x.shape[2] in (1, 3)
+    low, high = (x.min(), x.max()) if is_picture else (0, 0)
+    x -= low
+    for length in size:
+        indices, weights = (_centre_taps if is_picture else _corner_taps)(len(x), length, interp_order)
+        rows = np.zeros((length, *x.shape[1:]), np.float32)
+        for index, weight in zip(indices.T, weights.T.astype(np.float32)):
+            rows += x[index] * weight[:, None, None]
+        x = np.ascontiguousarray(rows.swapaxes(0, 1))
+    return np.clip(x + low, low, high) if is_picture else x
+
+
+# For each new row, the old rows that it is a weighted sum of, and their weights.
+_Taps = tuple[np.ndarray, np.ndarray]
+
+
+def _centre_taps(old: int, new: int, order: int) -> _Taps:
+    def inside(indices: np.ndarray, weights: np.ndarray) -> _Taps:
+        return indices, weights * ((indices >= 0) & (indices < old))
+
+    indices, weights = inside(*_interpolation_taps((np.arange(new) + 0.5) * (old / new) - 0.5, order))
+    if old > new:
+        sigma = (old / new - 1) / 2
+        radius = int(4 * sigma + 0.5)
+        gaussian = np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma) ** 2)
+        indices, weights = inside(*_after_filter(indices, weights, gaussian / gaussian.sum()))
+    return indices.clip(0, old - 1), weights
+
+
+def _corner_taps(old: int, new: int, order: int) -> _Taps:
+    indices, weights = _interpolation_taps(np.linspace(0, old - 1, new), order)
+    indices %= max(2 * (old - 1), 1)  # mirrored about the first and the last row
+    return np.minimum(indices, 2 * (old - 1) - indices), weights
+
+
+def _interpolation_taps(positions: np.ndarray, order: int) -> _Taps:
+    taps = _spline_taps(positions, order)
+    if order < 2:
+        return taps
+    # A higher spline blurs the samples, so its inverse comes first. That has died away 32 samples out.
+    blur = _spline_taps(np.zeros(1), order)[1][0]
+    return _after_filter(*taps, np.fft.fftshift(np.fft.irfft(1 / np.abs(np.fft.rfft(blur, 65)), 65)))
+
+
+def _spline_taps(positions: np.ndarray, order: int) -> _Taps:
+    """The B-spline's values, by Cox and de Boor's recursion."""
+    first, fraction = np.divmod(positions[:, None] + (1 - order) / 2, 1)
+    weights = np.ones_like(fraction)
+    for degree in range(1, order + 1):
+        tap, padded = np.arange(degree + 1), np.pad(weights, [(0, 0), (1, 1)])
+        weights = ((fraction + degree - tap) * padded[:, :-1] + (tap + 1 - fraction) * padded[:, 1:]) / degree
+    return first.astype(int) + np.arange(order + 1), weights
+
+
+def _after_filter(indices: np.ndarray, weights: np.ndarray, kernel: np.ndarray) -> _Taps:
+    """The taps that do the same as filtering with a symmetric kernel first."""
+    weights = np.array([np.convolve(row, kernel) for row in weights])
+    return indices[:, :1] - len(kernel) // 2 + np.arange(weights.shape[1]), weights
+
+
+def oversample(images: Iterable[np.ndarray], crop_dims: Sequence[int]) -> np.ndarray:
+    """Ten float32 crops of each (height, width, channels) image: four corners and the centre, then their mirrors."""
+    height, width = crop_dims
+    crops = []
+    for image in images:
+        centre = center_crop(image, crop_dims)
+        corners = [rows for band in (image[:height], image[-height:]) for rows in (band[:, :width], band[:, -width:])]
+        crops += [*corners, centre, *(crop[:, ::-1] for crop in [*corners, centre])]
+    return np.array(crops, np.float32)
+
+
+def center_crop(image: np.ndarray, crop_dims: Sequence[int]) -> np.ndarray:
+    height, width = crop_dims
+    if image.ndim != 3 or not (0 < height <= image.shape[0] and 0 < width <= image.shape[1]):
+        raise ShapeError(f"cannot crop {height} x {width} from a (height, width, channels) image {image.shape}.")
+    top, left = (image.shape[0] - height) // 2, (image.shape[1] - width) // 2
+    return image[top : top + height, left : left + width]
