@@ -1,0 +1,193 @@
+"""Times training beside PyTorch, and batch-1 inference beside ONNX Runtime, OpenVINO and ncnn.
+
+Every engine runs the same net and weights in float32, in a process of its own, and must first match PyTorch's results.
+The peers are optional: pip install torch onnx onnxruntime openvino; pip install --no-deps ncnn pnnx
+"""
+
+import argparse
+import importlib.util
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+TRAINING_BATCH = {
+    "lenet": 64,
+    "cifar10_quick": 100,
+    "squeezenet_v1_1": 16,
+    "mobilenet_v1": 16,
+    "resnet18": 16,
+    "resnet50": 8,
+    "vgg16": 4,
+}
+# The packages that each peer needs. Every peer's model is exported from PyTorch.
+PEERS = {
+    "train": {"torch": ["torch"], "torch-channels-last": ["torch"], "torch-compile": ["torch"]},
+    "infer": {
+        "onnxruntime": ["torch", "onnx", "onnxruntime"],
+        "openvino": ["torch", "onnx", "openvino"],
+        "ncnn": ["torch", "pnnx", "ncnn"],
+    },
+}
+TITLES = {"train": "Training step", "infer": "Inference at batch 1"}
+Row = dict[str, Any]
+
+
+def say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+def net_argument(text: str) -> tuple[str, Path, int]:
+    name, _, batch = text.rpartition(":")
+    if not batch.isdecimal():
+        name, batch = text, ""
+    path = next((ROOT / "models" / name).glob("*deploy.prototxt")) if name in TRAINING_BATCH else Path(name)
+    if not path.is_file():
+        raise argparse.ArgumentTypeError(f"{name!r} is neither a file nor one of {', '.join(TRAINING_BATCH)}")
+    return Path(name).name.removesuffix(".prototxt"), path.resolve(), int(batch or TRAINING_BATCH.get(name, 8))
+
+
+def installed_peers(mode: str, chosen: list[str]) -> list[str]:
+    peers = []
+    for peer in (peer for peer in PEERS[mode] if peer in chosen):
+        if missing := [package for package in PEERS[mode][peer] if not importlib.util.find_spec(package)]:
+            say(f"Skipping {peer}: {' and '.join(missing)} not installed.")
+        else:
+            peers.append(peer)
+    return peers
+
+
+def child(module: str, folder: str, thread_count: int, **arguments: Any) -> dict[str, Any]:
+    threads = dict.fromkeys(["NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"], str(thread_count))
+    quiet = {"GLOG_minloglevel": "2", "PYTHONWARNINGS": "ignore", "ORT_DISABLE_TELEMETRY": "1"}
+    command = [sys.executable, "-m", f"tools.peers.{module}", folder, json.dumps(arguments)]
+    output = subprocess.check_output(command, cwd=ROOT, env=os.environ | threads | quiet)
+    return json.loads(output.splitlines()[-1])
+
+
+def measure(path: Path, batch: int, mode: str, engines: list[str], threads: int, seconds: float) -> Row:
+    """An engine that fails or gives other numbers has no figures."""
+    row: Row = {"mode": mode, "batch": batch, "threads": threads, "flops": None}
+    row["engines"] = {engine: {} for engine in engines}
+    with tempfile.TemporaryDirectory() as folder:
+
+        def run(task: str, engine: str) -> dict[str, Any]:
+            return child("run", folder, threads, task=task, engine=engine, mode=mode, threads=threads, seconds=seconds)
+
+        try:
+            row |= child("prepare", folder, threads, path=str(path), batch=batch, mode=mode, engines=engines)
+            if checked := importlib.util.find_spec("torch"):
+                run("record", "torch")
+        except subprocess.CalledProcessError:
+            return row
+        for engine in engines:
+            try:
+                if checked and engine != "torch":
+                    run("check", engine)
+                row["engines"][engine] = run("time", engine)
+                say(f"  {engine}: {row['engines'][engine]['ms']:.3f} ms")
+            except subprocess.CalledProcessError as error:
+                say(f"  {engine}: failed with status {error.returncode}")
+    return row
+
+
+def best_peer(row: Row) -> dict[str, Any]:
+    timed = [result for engine, result in row["engines"].items() if result and engine in PEERS[row["mode"]]]
+    return min(timed, key=lambda result: result["ms"], default={})
+
+
+def speed_up(row: Row) -> float | None:
+    peer, ours = best_peer(row), row["engines"]["ours"]
+    return peer["ms"] / ours["ms"] if peer and ours else None
+
+
+def figure(value: float | None, unit: str = "") -> str:
+    if value is None:
+        return "-"
+    return f"{value:.{sum(value < bound for bound in (1, 10, 100))}f}{unit}"
+
+
+def table(rows: list[Row], markdown: bool) -> str:
+    engines = list(rows[0]["engines"])
+    lines = [["Net (batch)", *engines, "Speed-up", "Our GFLOP/s", "Our MB", "Best peer's MB"]]
+    for row in rows:
+        ours = row["engines"]["ours"]
+        times = [figure(result["ms"]) if result else "failed" for result in row["engines"].values()]
+        rate = row["flops"] / ours["ms"] / 1e6 if ours and row["flops"] else None
+        figures = [figure(value) for value in (rate, ours.get("peak_mb"), best_peer(row).get("peak_mb"))]
+        lines.append([f"{row['net']} ({row['batch']})", *times, figure(speed_up(row), "x"), *figures])
+    if ratios := [ratio for row in rows if (ratio := speed_up(row))]:
+        mean = figure(statistics.geometric_mean(ratios), "x")
+        lines.append([f"Geometric mean of {len(ratios)}", *[""] * len(engines), mean, "", "", ""])
+    if markdown:
+        lines.insert(1, ["---", *["---:"] * (len(lines[0]) - 1)])
+        return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    widths = [max(map(len, column)) for column in zip(*lines)]
+    return "\n".join("  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])]) for line in lines)
+
+
+def draw_chart(rows_by_mode: dict[str, list[Row]], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    chart = Figure(figsize=(5 * len(rows_by_mode), 3.4), layout="constrained")
+    for axes, (mode, rows) in zip(chart.subplots(1, len(rows_by_mode), squeeze=False)[0], rows_by_mode.items()):
+        ratios = {f"{row['net']} ({row['batch']})": ratio for row in rows if (ratio := speed_up(row))}
+        axes.bar_label(axes.barh(list(ratios), list(ratios.values()), color="#3b78b5"), fmt="%.2fx", padding=3)
+        axes.axvline(1, color="black", linewidth=1, linestyle="--")
+        axes.set(title=TITLES[mode], xlabel="Fastest peer's time / ours")
+        axes.invert_yaxis()
+        axes.margins(x=0.15)
+        axes.spines[["top", "right"]].set_visible(False)
+    chart.savefig(path, dpi=120)
+
+
+def parse_arguments() -> argparse.Namespace:
+    peers = [*PEERS["train"], *PEERS["infer"]]
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    add = parser.add_argument
+    add(
+        "--nets",
+        nargs="+",
+        type=net_argument,
+        default=[net_argument(name) for name in TRAINING_BATCH],
+        metavar="NET[:BATCH]",
+        help=f"any of {', '.join(TRAINING_BATCH)}, or deploy prototxts; each with a batch size for training",
+    )
+    add("--modes", nargs="+", choices=PEERS, default=list(PEERS))
+    add("--peers", nargs="*", choices=peers, default=peers, metavar="PEER", help=f"none or more of {', '.join(peers)}")
+    add("--threads", type=int, default=2, help="for every engine (default 2)")
+    add("--seconds", type=float, default=3, help="how long to time each engine, after warming it up (default 3)")
+    add("--no-keep", action="store_true", help="also time ours without keep=[], with every blob readable")
+    add("--json", type=Path, metavar="FILE", help="write all the figures")
+    add("--markdown", action="store_true", help="print the tables as Markdown")
+    add("--chart", type=Path, metavar="FILE", help="draw the speed-ups (.svg or .png)")
+    return parser.parse_args()
+
+
+def main() -> None:
+    args = parse_arguments()
+    if not importlib.util.find_spec("torch"):
+        say("Without torch, results are not checked and operations are not counted.")
+    rows_by_mode: dict[str, list[Row]] = {mode: [] for mode in args.modes}
+    for mode, rows in rows_by_mode.items():
+        engines = ["ours", *["ours-no-keep"] * args.no_keep, *installed_peers(mode, args.peers)]
+        for name, path, batch in args.nets:
+            say(f"{TITLES[mode]}: {name}")
+            row = measure(path, batch if mode == "train" else 1, mode, engines, args.threads, args.seconds)
+            rows.append({"net": name, **row})
+        print(f"\n{TITLES[mode]}, in milliseconds on {args.threads} threads\n\n{table(rows, args.markdown)}\n")
+    every_row = [row for rows in rows_by_mode.values() for row in rows]
+    if args.json:
+        args.json.write_text(json.dumps(every_row, indent=1), encoding="utf-8")
+    if args.chart:
+        draw_chart(rows_by_mode, args.chart)
+    sys.exit(not all(result for row in every_row for result in row["engines"].values()))
+
+
+if __name__ == "__main__":
+    main()
