@@ -25,6 +25,11 @@ class _StandardError(logging.Handler):
 
 
 @functools.cache
+def note_once(message: str) -> None:
+    logger.info(message, stacklevel=2)
+
+
+@functools.cache
 def warn_once(message: str) -> None:
     logger.warning(message, stacklevel=2)
 

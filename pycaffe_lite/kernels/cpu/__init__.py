@@ -1,0 +1,17 @@
+"""The CPU back end. Functions take float32 numpy arrays, results first, and work out the launches from their strides."""
+
+from pycaffe_lite.kernels.cpu.channels import neighbour_sums, softmax
+from pycaffe_lite.kernels.cpu.convolution import convolve, convolve_backward_data, convolve_backward_weights
+from pycaffe_lite.kernels.cpu.elementwise import add_sums, apply, fill
+from pycaffe_lite.kernels.cpu.layout import copy, dense, writing
+from pycaffe_lite.kernels.cpu.linear import matrix_product
+from pycaffe_lite.kernels.cpu.memory import allocate, derive, temporary
+from pycaffe_lite.kernels.cpu.noise import uniform
+from pycaffe_lite.kernels.cpu.pooling import average_pool, average_pool_backward, max_pool, max_pool_backward
+from pycaffe_lite.kernels.cpu.program import Program
+
+__all__ = [
+    "Program", "add_sums", "allocate", "apply", "average_pool", "average_pool_backward", "convolve",
+    "convolve_backward_data", "convolve_backward_weights", "copy", "dense", "derive", "fill", "matrix_product",
+    "max_pool", "max_pool_backward", "neighbour_sums", "softmax", "temporary", "uniform", "writing",
+]  # fmt: skip

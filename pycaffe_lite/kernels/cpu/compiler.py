@@ -1,0 +1,135 @@
+"""Turns an annotated Python function into machine code: numba compiles it once, and later runs load it from disk."""
+
+import functools
+import inspect
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import llvmlite.binding as llvm
+import numba
+from llvmlite import ir
+from numba.extending import register_jitable
+
+from pycaffe_lite.kernels.cpu import cache, target
+from pycaffe_lite.kernels.cpu.emit import I32, I64
+from pycaffe_lite.kernels.cpu.simd import numba_type
+from pycaffe_lite.kernels.scalar import FORMULAS
+from pycaffe_lite.log import note_once
+
+_OPTIONS = {"error_model": "numpy", "_nrt": False}
+_lock = threading.RLock()
+_registered = 0
+
+# For functions that kernels call and that are compiled into each.
+inline: Callable[[Callable[..., Any]], Any] = register_jitable(forceinline=True, **_OPTIONS)
+
+
+class Routine:
+    """A compiled function that kernels call by address, so that they all share one copy.
+
+    `variant` names everything that a closure captured, and `formulas` the formulas that it calls.
+    """
+
+    def __init__(
+        self, function: Callable[..., None], variant: object = (), formulas: Sequence[Callable[..., Any]] = ()
+    ) -> None:
+        self.function, self.variant, self.formulas = function, variant, formulas
+        self.annotations = [parameter.annotation for parameter in inspect.signature(function).parameters.values()]
+
+    @functools.cached_property
+    def address(self) -> int:
+        functions = [self.function, *self.formulas]
+        names = [(function.__module__, function.__qualname__) for function in functions]
+        processor = target.TRIPLE, target.CPU_NAME, target.FEATURES, target.LANES
+        name = f"{functions[-1].__name__.strip('_<>')}_{cache.digest(names, self.variant, processor)}"
+        # A user's formula may read anything, so no digest can vouch for it.
+        if not all(module.startswith("pycaffe_lite.") for module, _ in names):
+            return _load(self._compile(f"{name}_{id(self)}"), f"{name}_{id(self)}")
+        modules = [__name__, *(module for module, _ in names)]
+        version = cache.digest(numba.__version__, llvm.llvm_version_info, [cache.source_digest(m) for m in modules])
+        code = cache.read(name, version)
+        if code is None:
+            note_once("Compiling kernels for this processor. They are kept on disk, so later runs start at once.")
+            code = self._compile(name)
+            cache.write(name, version, code)
+        return _load(code, name)
+
+    def _compile(self, name: str) -> bytes:
+        global _registered
+        with _lock:
+            for function in FORMULAS[_registered:]:
+                inline(function)
+                _registered += 1
+            signature = numba.void(*map(numba_type, self.annotations))
+            compiled = numba.cfunc(signature, **_OPTIONS)(self.function)
+            module = llvm.parse_assembly(compiled.inspect_llvm())
+            module.link_in(llvm.parse_assembly(str(self._entry(name, compiled.native_name.removeprefix("cfunc.")))))
+            for value in (*module.functions, *module.global_variables):
+                if not value.is_declaration and value.name != name:
+                    value.linkage = "internal"
+            machine = _machine()
+            passes = llvm.create_new_module_pass_manager()
+            passes.add_global_dead_code_eliminate_pass()
+            passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+            return machine.emit_object(module)
+
+    def _llvm_types(self) -> list[ir.Type]:
+        return [{int: I64, float: ir.DoubleType()}.get(kind, ir.PointerType()) for kind in self.annotations]
+
+    def _entry(self, name: str, compiled_name: str) -> ir.Module:
+        """The one exported function. It replaces numba's C wrapper, which would need numba's runtime to load."""
+        module = ir.Module()
+        module.triple = target.TRIPLE
+        # numba's calling convention: a status comes back, and two slots take the result and any exception.
+        kind = ir.FunctionType(I32, [ir.PointerType(), ir.PointerType(), *self._llvm_types()])
+        compiled = ir.Function(module, kind, compiled_name)
+        entry = ir.Function(module, ir.FunctionType(ir.VoidType(), self._entry_types()), name)
+        builder = ir.IRBuilder(entry.append_basic_block())
+        builder.call(compiled, [builder.alloca(I64), builder.alloca(I64), *self._arguments(builder, entry.args)])
+        builder.ret_void()
+        return module
+
+    def _entry_types(self) -> list[ir.Type]:
+        return self._llvm_types()
+
+    def _arguments(self, builder: ir.IRBuilder, given: Sequence[ir.Value]) -> list[ir.Value]:
+        return list(given)
+
+
+class Kernel(Routine):
+    """`function(job, scratch, ...)` does one job of a launch. `scratch` is memory of the running thread's own.
+
+    Jobs may run in any order on any thread, so a result never depends on timing. Kernels check no bounds.
+    """
+
+    def _entry_types(self) -> list[ir.Type]:
+        return [I64, ir.PointerType(), ir.PointerType()]  # the job, the scratch and a word for each other argument
+
+    def _arguments(self, builder: ir.IRBuilder, given: Sequence[ir.Value]) -> list[ir.Value]:
+        job, scratch, words = given
+        kinds = enumerate(self._llvm_types()[2:])
+        return [job, scratch, *(builder.load(builder.gep(words, [I64(i)], source_etype=I64), typ=t) for i, t in kinds)]
+
+
+kernel, routine = Kernel, Routine
+
+
+def _machine() -> llvm.TargetMachine:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    # The relocation model that numba picks for code that is loaded in memory.
+    options = {"reloc": "static" if target.IS_X86 else "default", "codemodel": "jitdefault", "jit": True, "opt": 3}
+    return llvm.Target.from_triple(target.TRIPLE).create_target_machine(target.CPU_NAME, target.FEATURES, **options)
+
+
+@functools.cache
+def _engine() -> llvm.ExecutionEngine:
+    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
+
+
+def _load(code: bytes, name: str) -> int:
+    with _lock:
+        _engine().add_object_file(llvm.ObjectFileRef.from_data(code))
+        _engine().finalize_object()
+        return _engine().get_function_address(name)

@@ -1,0 +1,85 @@
+"""Convolution and its gradients, each by the method that suits its shape.
+
+Images are (N, C, ...) and weights (outputs, inputs / groups, ...), with any strides; channels-last ones need no copy.
+"""
+
+import numpy as np
+
+from pycaffe_lite.kernels.cpu import depthwise, direct, winograd
+from pycaffe_lite.kernels.cpu.elementwise import fill
+from pycaffe_lite.kernels.cpu.layout import as_pixels, to_last, writing
+from pycaffe_lite.kernels.cpu.program import ceil_div
+from pycaffe_lite.kernels.cpu.target import LANES
+from pycaffe_lite.kernels.geometry import PLAIN, Finish, Window
+
+WINOGRAD_TILES = {3: (2, 4), 5: (2, 4)}  # kernel size -> sizes of the output tile
+
+
+def _is_depthwise(weights: np.ndarray, groups: int) -> bool:
+    return weights.ndim == 4 and groups == len(weights) > 1 and weights.shape[1] == 1
+
+
+def _winograd_tile(result: np.ndarray, depth: int, window: Window, groups: int) -> int:
+    """The tile size that should make (N, H, W, C) results soonest from `depth` channels, or 0 for the direct method."""
+    r = window.size[0] if window.size else 0
+    if groups > 1 or window.size != (r, r) or window.stride != (1, 1) or window.dilation != (1, 1):
+        return 0
+    images, height, width, channels = result.shape
+    vectors, depth_vectors = ceil_div(channels, LANES), ceil_div(depth, LANES)
+    # In vector multiplications. Fetching a vector of weights from memory takes as long as about 20.
+    fetch = 20 if depth * channels > 1 << 14 else 4
+    costs = {0: (images * height * width + fetch) * r * r * depth * vectors}
+    for m in WINOGRAD_TILES.get(r, ()):
+        n, tiles = m + r - 1, images * ceil_div(height, m) * ceil_div(width, m)
+        costs[m] = n * n * ((tiles + fetch) * depth * vectors + tiles * (n + 4) * (vectors + depth_vectors))
+    return min(costs, key=costs.__getitem__)
+
+
+def convolve(
+    y: np.ndarray, x: np.ndarray, weights: np.ndarray, window: Window, groups: int = 1, finish: Finish = PLAIN
+) -> None:
+    if not y.size:
+        return
+    if finish.addend is not None:
+        finish = finish._replace(addend=as_pixels(to_last(finish.addend)))
+    x = as_pixels(to_last(x))
+    with writing(to_last(y)) as y:
+        if _is_depthwise(weights, groups):
+            depthwise.forward(y, x, to_last(weights), window, finish)
+        elif m := _winograd_tile(y, x.shape[-1], window, groups):
+            winograd.forward(y, x, to_last(weights), window.pad, m, finish)
+        else:
+            direct.forward(y, x, to_last(weights), window, groups, finish)
+
+
+def convolve_backward_data(
+    dx: np.ndarray, dy: np.ndarray, weights: np.ndarray, window: Window, groups: int = 1, add: bool = False
+) -> None:
+    """Also the forward pass of a deconvolution."""
+    if not dx.size:
+        return
+    dy = as_pixels(to_last(dy))
+    with writing(to_last(dx), update=add) as dx:
+        if _is_depthwise(weights, groups):
+            depthwise.backward_data(dx, dy, to_last(weights), window, add)
+        elif m := _winograd_tile(dx, dy.shape[-1], window, groups):
+            winograd.backward_data(dx, dy, to_last(weights), window.pad, m, add)
+        else:
+            direct.backward_data(dx, dy, to_last(weights), window, groups, add)
+
+
+def convolve_backward_weights(
+    dw: np.ndarray, dy: np.ndarray, x: np.ndarray, window: Window, groups: int = 1, add: bool = False
+) -> None:
+    if not dy.size:
+        if not add:
+            fill(dw, 0)
+        return
+    is_depthwise, x, dy = _is_depthwise(dw, groups), as_pixels(to_last(x)), as_pixels(to_last(dy))
+    with writing(to_last(dw), contiguous=True, update=add) as dw:
+        if is_depthwise:
+            depthwise.backward_weights(dw, dy, x, window, add)
+        elif x.shape[-1] >= LANES and (m := _winograd_tile(dy, x.shape[-1], window, groups)):
+            winograd.backward_weights(dw, dy, x, window.pad, m, add)
+        else:
+            direct.backward_weights(dw, dy, x, window, groups, add)

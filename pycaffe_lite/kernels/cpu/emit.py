@@ -1,0 +1,145 @@
+"""Building blocks of LLVM vector code, for the primitives that kernels call."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils
+
+from pycaffe_lite.kernels.cpu.target import HAS_CHEAP_MASKS, LANES
+
+Builder = Code = Any  # llvmlite's IRBuilder, and the values that it makes
+
+I32, I64, FLOAT = ir.IntType(32), ir.IntType(64), ir.FloatType()
+VECTOR, INTEGERS, MASK = (ir.VectorType(element, LANES) for element in (FLOAT, I32, ir.IntType(1)))
+FUSE = ("contract",)
+
+
+def constant(value: float, kind: ir.VectorType = VECTOR) -> Code:
+    return ir.Constant(kind, [value] * LANES)
+
+
+def call(builder: Builder, name: str, result: ir.Type, *args: Code, **options: Any) -> Code:
+    kind = ir.FunctionType(result, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args, **options)
+
+
+def shuffle(builder: Builder, a: Code, b: Code, order: Sequence[int]) -> Code:
+    return builder.shuffle_vector(a, b, ir.Constant(INTEGERS, list(order)))
+
+
+def splat(builder: Builder, scalar: Code) -> Code:
+    first = builder.insert_element(ir.Constant(ir.VectorType(scalar.type, LANES), None), scalar, I32(0))
+    return shuffle(builder, first, first, [0] * LANES)
+
+
+def multiply_add(builder: Builder, a: Code, b: Code, c: Code) -> Code:
+    return call(builder, f"llvm.fmuladd.v{LANES}f32", VECTOR, a, b, c)
+
+
+def maximum(builder: Builder, a: Code, b: Code) -> Code:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+def minimum(builder: Builder, a: Code, b: Code) -> Code:
+    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+
+
+def rectify(builder: Builder, x: Code, slope: Code, ceiling: Code) -> Code:
+    """`formulas.rectify` for a slope from 0 to 1. Adding zero turns -0 into 0."""
+    return minimum(builder, ceiling, maximum(builder, multiply_add(builder, x, slope, constant(0)), x))
+
+
+def first_lanes(builder: Builder, count: Code) -> Code:
+    count = builder.trunc(call(builder, "llvm.smin.i64", I64, count, I64(LANES)), I32)
+    return builder.icmp_signed("<", ir.Constant(INTEGERS, list(range(LANES))), splat(builder, count))
+
+
+def _vector_pointer(builder: Builder, pointer: Code, index: Code | int) -> Code:
+    index = I64(index) if isinstance(index, int) else index
+    return builder.bitcast(builder.gep(pointer, [index]), VECTOR.as_pointer())
+
+
+def load(builder: Builder, pointer: Code, index: Code | int, count: Code = None) -> Code:
+    """The vector at pointer[index]. Lanes from `count` on are not read, and are zero."""
+    address = _vector_pointer(builder, pointer, index)
+    if count is None:
+        return builder.load(address, align=4)
+    masked = f"llvm.masked.load.v{LANES}f32.p0", VECTOR, address, I32(4), first_lanes(builder, count), constant(0)
+    if HAS_CHEAP_MASKS:
+        return call(builder, *masked)
+    result = cgutils.alloca_once(builder, VECTOR)
+    with builder.if_else(builder.icmp_signed(">=", count, I64(LANES)), likely=True) as (whole, partial):
+        with whole:
+            builder.store(builder.load(address, align=4), result)
+        with partial:
+            builder.store(call(builder, *masked), result)
+    return builder.load(result)
+
+
+def store(builder: Builder, pointer: Code, index: Code | int, value: Code, count: Code = None) -> None:
+    """Writes the first `count` lanes, or all, to pointer[index]."""
+    address = _vector_pointer(builder, pointer, index)
+    if count is None:
+        builder.store(value, address, align=4)
+        return
+    masked = f"llvm.masked.store.v{LANES}f32.p0", ir.VoidType(), value, address, I32(4), first_lanes(builder, count)
+    if HAS_CHEAP_MASKS:
+        call(builder, *masked)
+        return
+    with builder.if_else(builder.icmp_signed(">=", count, I64(LANES)), likely=True) as (whole, partial):
+        with whole:
+            builder.store(value, address, align=4)
+        with partial:
+            call(builder, *masked)
+
+
+def prefetch(builder: Builder, pointer: Code, locality: int = 2) -> None:
+    """Locality 3 asks for the first-level cache, 2 for the second. Any address is safe."""
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(locality), I32(1))
+
+
+def across(builder: Builder, value: Code, combine: Any) -> Code:
+    """Combines all lanes, and leaves the result in each."""
+    for bit in range(LANES.bit_length() - 1):
+        value = combine(value, shuffle(builder, value, value, [lane ^ 1 << bit for lane in range(LANES)]))
+    return value
+
+
+def _polynomial(builder: Builder, x: Code, coefficients: Sequence[float]) -> Code:
+    total = constant(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        total = multiply_add(builder, total, x, constant(coefficient))
+    return total
+
+
+def exp(builder: Builder, x: Code) -> Code:
+    """2ⁿ · eʳ with |r| ≤ ln 2 / 2. The power comes in two halves, so that overflow gives infinity."""
+    x = minimum(builder, constant(89), maximum(builder, constant(-104), x))
+    rounder = constant(1.5 * 2**23)  # adding it leaves the nearest integer in the low bits
+    shifted = multiply_add(builder, x, constant(math.log2(math.e)), rounder)
+    n = builder.fsub(shifted, rounder)
+    ln2_high = 0.693359375  # few enough bits that n times it is exact
+    r = multiply_add(builder, n, constant(-ln2_high), x)
+    r = multiply_add(builder, n, constant(ln2_high - math.log(2)), r)
+    result = _polynomial(builder, r, [1 / math.factorial(k) for k in range(8)])
+    power = builder.sub(builder.bitcast(shifted, INTEGERS), builder.bitcast(rounder, INTEGERS))
+    half = builder.ashr(power, constant(1, INTEGERS))
+    for part in half, builder.sub(power, half):
+        bits = builder.shl(builder.add(part, constant(127, INTEGERS)), constant(23, INTEGERS))
+        result = builder.fmul(result, builder.bitcast(bits, VECTOR))
+    return result
+
+
+def log(builder: Builder, x: Code) -> Code:
+    """n ln 2 + 2 atanh((m - 1) / (m + 1)), for x = 2ⁿ · m with m between √½ and √2."""
+    bits = builder.bitcast(x, INTEGERS)
+    n = builder.ashr(builder.sub(bits, constant(0x3F3504F3, INTEGERS)), constant(23, INTEGERS))
+    m = builder.bitcast(builder.sub(bits, builder.shl(n, constant(23, INTEGERS))), VECTOR)
+    s = builder.fdiv(builder.fsub(m, constant(1)), builder.fadd(m, constant(1)))
+    series = builder.fmul(s, _polynomial(builder, builder.fmul(s, s), [2 / k for k in (1, 3, 5, 7, 9)]))
+    result = multiply_add(builder, builder.sitofp(n, VECTOR), constant(math.log(2)), series)
+    for comparison, edge, value in ("==", math.inf, math.inf), ("==", 0, -math.inf), ("<", 0, math.nan):
+        result = builder.select(builder.fcmp_unordered(comparison, x, constant(edge)), constant(value), result)
+    return result

@@ -1,0 +1,133 @@
+"""Copies between layouts, and views in the layout that kernels work on."""
+
+import contextlib
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from numba.core import cgutils
+
+from pycaffe_lite.kernels.cpu import emit
+from pycaffe_lite.kernels.cpu.compiler import kernel
+from pycaffe_lite.kernels.cpu.elementwise import apply, fill, merged_axes
+from pycaffe_lite.kernels.cpu.emit import I64, Builder, Code
+from pycaffe_lite.kernels.cpu.memory import address, temporary
+from pycaffe_lite.kernels.cpu.program import ceil_div, launch, table
+from pycaffe_lite.kernels.cpu.simd import Floats, Ints, primitive
+from pycaffe_lite.kernels.cpu.target import LANES
+from pycaffe_lite.kernels.formulas import identity
+
+
+@primitive(None, Floats, int, Floats, int, int, int)
+def _transpose_block(
+    builder: Builder, target: Code, target_step: Code, source: Code, source_step: Code, rows: Code, columns: Code
+) -> None:
+    """target[column][row] = source[row][column], for at most LANES of each."""
+    last = builder.sub(rows, I64(1))
+    starts = (builder.mul(emit.call(builder, "llvm.smin.i64", I64, I64(r), last), source_step) for r in range(LANES))
+    vectors = [emit.load(builder, source, start, columns) for start in starts]
+    half = LANES // 2
+    for _ in range(half.bit_length()):  # each round interleaves the first half of the vectors with the second
+        orders = [[start + lane // 2 + lane % 2 * LANES for lane in range(LANES)] for start in (0, half)]
+        vectors = [emit.shuffle(builder, a, b, order) for a, b in zip(vectors, vectors[half:]) for order in orders]
+    for column, vector in enumerate(vectors):
+        with cgutils.if_likely(builder, builder.icmp_signed("<", I64(column), columns)):
+            emit.store(builder, target, builder.mul(I64(column), target_step), vector, rows)
+
+
+@kernel
+def _transpose(
+    job: int, scratch: Floats, target: Floats, target_step: int, source: Floats, source_step: int,
+    rows: int, columns: int, job_rows: int, job_columns: int, outer: Ints, outer_rank: int,
+) -> None:  # fmt: skip
+    across, down = (columns + job_columns - 1) // job_columns, (rows + job_rows - 1) // job_rows
+    left, top, rest = job % across * job_columns, job // across % down * job_rows, job // (across * down)
+    for i in range(outer_rank):
+        axis = outer + 3 * i
+        target, source = target + rest % axis[0] * axis[1], source + rest % axis[0] * axis[2]
+        rest //= axis[0]
+    for column in range(left, min(columns, left + job_columns), LANES):
+        for row in range(top, min(rows, top + job_rows), LANES):
+            to, start = target + (column * target_step + row), source + (row * source_step + column)
+            _transpose_block(to, target_step, start, source_step, rows - row, columns - column)
+
+
+def copy(target: np.ndarray, source: np.ndarray) -> None:
+    """target[...] = source. Costs nothing if they are the same view."""
+    axes = merged_axes([target, source])
+    if address(target) == address(source) and all(a == b for _, (a, b) in axes):
+        return
+    dense = next((i for i, (_, (_, source_step)) in enumerate(axes) if source_step == 1), 0)
+    if not dense or axes[0][1][0] != 1 or not target.size:
+        apply(identity, target, source)
+        return
+    (columns, (target_step, _)), (rows, (_, source_step)) = axes.pop(dense), axes.pop(0)
+    job_rows = min(rows, 64 if columns > 64 else 1024)
+    job_columns = ceil_div(8192 // job_rows, LANES) * LANES
+    jobs = ceil_div(rows, job_rows) * ceil_div(columns, job_columns) * math.prod(size for size, _ in axes)
+    outer = table([(size, *steps) for size, steps in axes])
+    launch(
+        _transpose, jobs, target, target_step, source, source_step, rows, columns, job_rows, job_columns, outer, len(axes)
+    )  # fmt: skip
+
+
+def to_last(array: np.ndarray) -> np.ndarray:
+    """(N, C, ...) seen as (N, ..., C)."""
+    return array.transpose(0, *range(2, array.ndim), 1)
+
+
+def pitch(pixels: np.ndarray) -> int:
+    """The floats from one pixel of an (..., C) array to the next, or 0 unless pixels are evenly spaced dense rows."""
+    if pixels.shape[-1] > 1 and pixels.strides[-1] != 4:
+        return 0
+    found, span = 0, 0
+    for size, stride in zip(pixels.shape[-2::-1], pixels.strides[-2::-1]):
+        if size > 1:
+            if stride <= 0 or (span and stride != span):
+                return 0
+            found, span = found or stride // 4, stride * size
+    return found or max(1, pixels.shape[-1])
+
+
+def as_pixels(pixels: np.ndarray) -> np.ndarray:
+    """The (..., C) array itself if it has a pitch, and otherwise a copy that has."""
+    if pitch(pixels):
+        return pixels
+    result = temporary(pixels.shape)
+    copy(result, pixels)
+    return result
+
+
+def dense(array: np.ndarray) -> np.ndarray:
+    """The array itself if it is C-contiguous, and otherwise a copy that is."""
+    if array.flags.c_contiguous:
+        return array
+    result = temporary(array.shape)
+    copy(result, array)
+    return result
+
+
+@contextlib.contextmanager
+def writing(array: np.ndarray, *, contiguous: bool = False, update: bool = False) -> Iterator[np.ndarray]:
+    """Lends `array`, or a stand-in that has a pitch (or is contiguous) and is copied to it when the block ends.
+
+    With `update`, the stand-in starts with the array's values.
+    """
+    if array.flags.c_contiguous if contiguous else pitch(array):
+        yield array
+        return
+    stand_in = dense(array) if update else temporary(array.shape)
+    yield stand_in
+    copy(array, stand_in)
+
+
+def padded(pixels: np.ndarray, before: tuple[int, ...], size: tuple[int, ...]) -> np.ndarray:
+    """A copy of (N, ..., C) pixels, placed at `before` in images of `size` that are otherwise zero."""
+    result = inside = temporary((len(pixels), *size, pixels.shape[-1]))
+    for axis, (start, length) in enumerate(zip(before, pixels.shape[1:-1]), 1):
+        leading = (slice(None),) * axis
+        fill(inside[(*leading, slice(start))], 0)
+        fill(inside[(*leading, slice(start + length, None))], 0)
+        inside = inside[(*leading, slice(start, start + length))]
+    copy(inside, pixels)
+    return result

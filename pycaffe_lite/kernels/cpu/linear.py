@@ -1,0 +1,72 @@
+"""Products of plain matrices, for inner products and recurrent layers. The weights are never packed or transposed."""
+
+import numpy as np
+
+from pycaffe_lite.kernels.cpu import matmul
+from pycaffe_lite.kernels.cpu.compiler import kernel
+from pycaffe_lite.kernels.cpu.elementwise import apply
+from pycaffe_lite.kernels.cpu.layout import as_pixels, copy, pitch, writing
+from pycaffe_lite.kernels.cpu.matmul import pack, panel_columns, rows_of, split
+from pycaffe_lite.kernels.cpu.memory import temporary
+from pycaffe_lite.kernels.cpu.program import ceil_div, launch
+from pycaffe_lite.kernels.cpu.simd import Floats, load, splat, store, sum_of_lanes
+from pycaffe_lite.kernels.cpu.target import LANES
+from pycaffe_lite.kernels.formulas import add as plus
+from pycaffe_lite.kernels.geometry import Finish
+
+
+@kernel
+def _dot_products(
+    job: int, scratch: Floats, c: Floats, c_pitch: int, a: Floats, a_pitch: int, rows: int,
+    b: Floats, b_pitch: int, columns: int, job_columns: int, depth: int, add: int,
+) -> None:  # fmt: skip
+    # Four rows of b at a time keep four streams from memory going. Spare ones repeat the last.
+    for j in range(job * job_columns, min(columns, (job + 1) * job_columns), 4):
+        j1, j2, j3 = min(j + 1, columns - 1), min(j + 2, columns - 1), min(j + 3, columns - 1)
+        for i in range(rows):
+            s0 = s1 = s2 = s3 = splat(0)
+            for k in range(0, depth, LANES):
+                x, lanes = load(a, i * a_pitch + k, depth - k), depth - k
+                s0 += x * load(b, j * b_pitch + k, lanes)
+                s1 += x * load(b, j1 * b_pitch + k, lanes)
+                s2 += x * load(b, j2 * b_pitch + k, lanes)
+                s3 += x * load(b, j3 * b_pitch + k, lanes)
+            to = c + i * c_pitch
+            if add:
+                s0, s1, s2, s3 = s0 + load(to, j, 1), s1 + load(to, j1, 1), s2 + load(to, j2, 1), s3 + load(to, j3, 1)
+            store(to, j, sum_of_lanes(s0), 1)
+            store(to, j1, sum_of_lanes(s1), 1)
+            store(to, j2, sum_of_lanes(s2), 1)
+            store(to, j3, sum_of_lanes(s3), 1)
+
+
+def _times_rows(c: np.ndarray, a: np.ndarray, b: np.ndarray, add: bool) -> None:
+    """C = A Bᵀ, where B has a pitch."""
+    (rows, depth), columns = a.shape, len(b)
+    if rows <= LANES // 2:
+        a, job_columns = as_pixels(a), 4 * ceil_div(8192, depth * rows)
+        with writing(c, update=add) as c:
+            jobs = ceil_div(columns, job_columns)
+            launch(_dot_products, jobs, c, pitch(c), a, pitch(a), rows, b, pitch(b), columns, job_columns, depth, add)
+        return
+    # The tile takes B where it lies, and A transposed: Cᵀ = B Aᵀ.
+    result = temporary((columns, rows))
+    for first, last in split(depth, ceil_div(depth, 2048), 16):
+        finish = Finish(addend=result if first else None)
+        panels = pack(a[:, first:last].T, temporary)
+        matmul.multiply(rows_of(result), rows_of(b[:, first:last]), panels, panel_columns(rows), finish)
+    if add:
+        apply(plus, c, c, result.T)
+    else:
+        copy(c, result.T)
+
+
+def matrix_product(c: np.ndarray, a: np.ndarray, b: np.ndarray, add: bool = False) -> None:
+    """C = A B, or with `add` C += A B, for matrices of any strides. B, which may be huge, is read where it lies."""
+    if not c.size:
+        return
+    if b.size and pitch(b.T) and (not pitch(b) or b.shape[1] == 1):
+        _times_rows(c, a, b.T, add)
+        return
+    with writing(c, contiguous=True, update=add) as c:
+        matmul.outer_products(c, as_pixels(a.T), rows_of(as_pixels(b)), add)

@@ -1,0 +1,218 @@
+"""Matrix products on all cores: the loops round the register tile."""
+
+import functools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from pycaffe_lite.kernels.cpu.compiler import kernel
+from pycaffe_lite.kernels.cpu.elementwise import add_sums, fill
+from pycaffe_lite.kernels.cpu.layout import copy, pitch
+from pycaffe_lite.kernels.cpu.memory import Allocator, temporary
+from pycaffe_lite.kernels.cpu.program import ceil_div, launch, table
+from pycaffe_lite.kernels.cpu.simd import Floats, Ints, absent, call, load, offset_if_given, store
+from pycaffe_lite.kernels.cpu.target import LANES, THREADS
+from pycaffe_lite.kernels.cpu.tile import multiply_panel, panel_width
+from pycaffe_lite.kernels.formulas import identity
+from pycaffe_lite.kernels.geometry import PLAIN, Finish
+
+CACHE_FLOATS = 96 << 10  # what one operand may take of a core's second-level cache
+JOB_PRODUCTS = 1 << 17  # a job with fewer multiplications is not worth handing to another thread
+ONE_TAP = table([0])
+
+
+@functools.cache
+def _counting(bits: int) -> np.ndarray:
+    return np.arange(1 << bits, dtype=np.int64)
+
+
+def counting(count: int) -> np.ndarray:
+    """The table of rows that simply follow each other."""
+    return _counting(max(12, count.bit_length()))[:count]
+
+
+class Rows(NamedTuple):
+    """A matrix whose row r is made of the `depth` floats at nth[r] * pitch + tap, for each tap."""
+
+    array: np.ndarray
+    pitch: int
+    nth: np.ndarray
+    depth: int
+    taps: np.ndarray = ONE_TAP
+
+
+def rows_of(pixels: np.ndarray) -> Rows:
+    """An (..., C) array that has a pitch, as a matrix."""
+    return Rows(pixels, pitch(pixels), counting(math.prod(pixels.shape[:-1])), pixels.shape[-1])
+
+
+def pack(matrices: np.ndarray, allocator: Allocator) -> np.ndarray:
+    """(..., depth, columns) as panels (..., panel, depth, width), which the tile reads in order."""
+    *batch, depth, columns = matrices.shape
+    width = panel_width(columns)
+    whole, rest = divmod(columns, width)
+    panels = allocator((*batch, whole + bool(rest), depth, width))
+    by_panel = matrices[..., : whole * width].reshape(*batch, depth, whole, width)
+    copy(panels[..., :whole, :, :], by_panel.swapaxes(-2, -3))
+    if rest:
+        copy(panels[..., whole, :, :rest], matrices[..., whole * width :])
+    return panels
+
+
+@kernel
+def _multiply(
+    job: int, scratch: Floats, tile: int, jobs: Ints, a: Floats, a_rows: Ints, a_pitch: int, taps: Ints, tap_count: int,
+    depth: int, b: Floats, b_step: int, panels: Ints, c: Floats, c_rows: Ints, c_pitch: int,
+    bias: Floats, addend: Floats, addend_pitch: int, slope: float, ceiling: float, ahead_floats: int,
+) -> None:  # fmt: skip
+    first, last, first_panel, last_panel = jobs[4 * job], jobs[4 * job + 1], jobs[4 * job + 2], jobs[4 * job + 3]
+    panel_floats = tap_count * depth * b_step
+    for p in range(first_panel, last_panel):
+        a_start, column, width, panel = panels[3 * p], panels[3 * p + 1], panels[3 * p + 2], b + p * panel_floats
+        call(
+            tile, last - first, a + a_start, a_rows + first, a_pitch, 1, taps, tap_count, depth, panel, b_step,
+            c + column, c_rows + first, c_pitch, width, offset_if_given(bias, column), offset_if_given(addend, column),
+            addend_pitch, slope, ceiling, panel + panel_floats, ahead_floats,
+        )  # fmt: skip
+
+
+def split(count: int, parts: int, multiple: int = 1) -> list[tuple[int, int]]:
+    """At most `parts` nearly equal ranges, which start at multiples."""
+    units = ceil_div(count, multiple)
+    parts = max(1, min(parts, units))
+    edges = [min(count, units * part // parts * multiple) for part in range(parts + 1)]
+    return list(zip(edges, edges[1:]))
+
+
+@functools.lru_cache(256)
+def _jobs(rows: int, depth: int, panels: int, width: int) -> np.ndarray:
+    """Rectangles of rows and panels. Their order has threads divide the larger operand, and share the smaller."""
+    wanted = min(8 * THREADS, 1 + rows * depth * panels * width // JOB_PRODUCTS)
+    if depth * panels * width <= CACHE_FLOATS and rows >= 24 * wanted:  # all of B stays in the cache
+        blocks = max(wanted, ceil_div(rows, 96))
+        return table([(*block, 0, panels) for block in split(rows, blocks, 24)])
+    blocks = max(ceil_div(rows, max(48, CACHE_FLOATS // depth)), min(ceil_div(wanted, panels), rows // 12))
+    if panels % THREADS and blocks < 4 * THREADS and rows >= 12 * THREADS and wanted > 1:
+        blocks += -blocks % THREADS
+    row_blocks, panel_blocks = split(rows, blocks, 6), split(panels, max(wanted, 1))
+    if rows > panels * width or panels % THREADS:
+        return table([(*block, *group) for block in row_blocks for group in panel_blocks])
+    halves = [panel_blocks[start:end] for start, end in split(len(panel_blocks), THREADS)]
+    return table([(*block, *group) for half in halves for block in row_blocks for group in half])
+
+
+def multiply(
+    c: Rows, a: Rows, b: np.ndarray, columns: np.ndarray, finish: Finish = PLAIN, jobs: np.ndarray | None = None
+) -> None:
+    """C = finish(A B), where B is packed. For each panel, `columns` has where A's and C's rows start, and its width.
+
+    A job is a range of rows and a range of panels.
+    """
+    *_, depth, width = b.shape
+    if not len(a.nth):
+        return
+    if jobs is None:
+        jobs = _jobs(len(a.nth), depth, len(columns), width)
+    addend_pitch = 0 if finish.addend is None else pitch(finish.addend)
+    ahead = depth * width if b.size > CACHE_FLOATS or len(a.nth) < 1024 else 0
+    launch(
+        _multiply, len(jobs), multiply_panel, jobs, a.array, a.nth, a.pitch, a.taps, len(a.taps), a.depth,
+        b, width, columns, c.array, c.nth, c.pitch, finish.bias, finish.addend, addend_pitch, *finish.rectifier, ahead,
+    )  # fmt: skip
+
+
+@functools.lru_cache(256)
+def panel_columns(columns: int, starts: tuple[tuple[int, int], ...] = ((0, 0),)) -> np.ndarray:
+    """The table for `multiply`, where B is one packed matrix for each pair of starts in A's and C's rows."""
+    width = panel_width(columns)
+    return table([(a, c + j, min(width, columns - j)) for a, c in starts for j in range(0, columns, width)])
+
+
+@kernel
+def _outer_products(
+    job: int, scratch: Floats, tile: int, jobs: Ints, count: Ints, a: Floats, a_pitch: int,
+    b: Floats, b_rows: Ints, b_pitch: int, pieces: Ints, c: Floats, c_pitch: int, chunk: int, width: int, add: int,
+) -> None:  # fmt: skip
+    j = jobs + 9 * job
+    first, last, a_start, rows, b_start, first_piece, last_piece = j[0], j[1], j[2], j[3], j[4], j[5], j[6]
+    target, columns = c + j[7], j[8]
+    # Both operands are copied a chunk at a time, to pitches that do not collide in the cache.
+    a_step, panel_floats = (rows + 15) // 32 * 32 + 16, chunk * width + 16
+    packed = scratch + chunk * a_step
+    for start in range(first, last, chunk):
+        depth = min(chunk, last - start)
+        for p in range(depth):
+            source, to = a + ((start + p) * a_pitch + a_start), scratch + p * a_step
+            for i in range(0, rows, LANES):
+                store(to, i, load(source, i, rows - i))
+            source, to = b + (b_rows[start + p] * b_pitch + b_start), packed + p * width
+            for piece in range(3 * first_piece, 3 * last_piece, 3):
+                store(to, pieces[piece + 1], load(source, pieces[piece], pieces[piece + 2]))
+        for column in range(0, columns, width):
+            so_far = target + column if add or start > first else absent()
+            call(
+                tile, rows, scratch, count, 1, a_step, count, 1, depth, packed + column // width * panel_floats, width,
+                target + column, count, c_pitch, min(width, columns - column), absent(), so_far, c_pitch, 1.0, math.inf,
+                scratch, 0,
+            )  # fmt: skip
+
+
+@functools.lru_cache(256)
+def _pieces(taps: tuple[int, ...], depth: int, block: int, width: int, chunk: int) -> tuple[np.ndarray, list[int]]:
+    """Moves of up to a vector (from, to, count) that pack one row of B, and the first move of each block of columns."""
+    moves, firsts, column = [], [], 0
+    while column < len(taps) * depth:
+        (tap, k), (panel, j) = divmod(column, depth), divmod(column % block, width)
+        if column % block == 0:
+            firsts.append(len(moves))
+        count = min(LANES, depth - k, width - j)
+        moves.append((taps[tap] + k, panel * (chunk * width + 16) + j, count))
+        column += count
+    return table(moves), [*firsts, len(moves)]
+
+
+def partial_sums(total: np.ndarray, parts: int, add: bool) -> tuple[np.ndarray, bool]:
+    """Where `parts` jobs each put a version of `total`, and whether they add to what is there. See `merge_sums`."""
+    return (total[None], add) if parts == 1 else (temporary((parts, *total.shape)), False)
+
+
+def merge_sums(total: np.ndarray, partials: np.ndarray, add: bool) -> None:
+    if len(partials) > 1:
+        if not add:
+            fill(total, 0)
+        add_sums(identity, total, partials)
+
+
+def outer_products(c: np.ndarray, a: np.ndarray, b: Rows, add: bool, groups: int = 1) -> None:
+    """C = Aᵀ B, or with `add` C += Aᵀ B: a weight gradient. C is a contiguous matrix, and A has a pitch.
+
+    Group g pairs its share of A's columns with B's rows moved along by g * b.depth.
+    """
+    count, rows, columns = len(b.nth), len(c) // groups, c.shape[1]
+    if not count:
+        if not add:
+            fill(c, 0)
+        return
+    width, chunk = panel_width(columns), min(count, 128)
+    block = width * ceil_div(ceil_div(columns, width), ceil_div(columns, 384 if count > 64 and rows > 64 else 1024))
+    pieces, firsts = _pieces(tuple(b.taps.tolist()), b.depth, block, width, chunk)
+    row_blocks = split(rows, ceil_div(rows, 288), 6)
+    blocks = groups * len(row_blocks) * (len(firsts) - 1)
+    # Few blocks would leave cores idle, so the sum itself is split, while its partial results stay small.
+    parts = 1 if blocks >= 8 * THREADS or blocks % THREADS == 0 else THREADS
+    ranges = split(count, min(parts * max(1, 4 // blocks), 1 + count // 256))
+    partials, add_to_partials = partial_sums(c, len(ranges), add)
+    jobs = [
+        (*span, g * rows + top, bottom - top, g * b.depth, *moves,
+         part * c.size + (g * rows + top) * columns + i * block, min(block, columns - i * block))
+        for part, span in enumerate(ranges)
+        for g in range(groups)
+        for top, bottom in row_blocks
+        for i, moves in enumerate(zip(firsts, firsts[1:]))
+    ]  # fmt: skip
+    launch(
+        _outer_products, len(jobs), multiply_panel, table(jobs), counting(rows), a, pitch(a), b.array, b.nth, b.pitch,
+        pieces, partials, columns, chunk, width, add_to_partials, scratch=(chunk + 1) * (block + 512),
+    )  # fmt: skip
+    merge_sums(c, partials, add)

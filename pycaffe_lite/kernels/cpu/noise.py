@@ -1,0 +1,23 @@
+"""Fills arrays with random numbers."""
+
+import numpy as np
+
+from pycaffe_lite.kernels.cpu.compiler import kernel
+from pycaffe_lite.kernels.cpu.elementwise import JOB_SIZE
+from pycaffe_lite.kernels.cpu.layout import writing
+from pycaffe_lite.kernels.cpu.program import ceil_div, launch
+from pycaffe_lite.kernels.cpu.simd import Floats, Ints
+from pycaffe_lite.kernels.random import random_bits, random_uniform
+
+
+@kernel
+def _uniform(job: int, scratch: Floats, target: Floats, count: int, counters: Ints) -> None:
+    key = random_bits(counters[0], counters[1])
+    for i in range(job * JOB_SIZE, min(count, (job + 1) * JOB_SIZE)):
+        target[i] = random_uniform(key, i)
+
+
+def uniform(target: np.ndarray, counters: np.ndarray) -> None:
+    """Numbers in [0, 1), decided by each one's C-order index and the int64 pair (seed, passes), read at run time."""
+    with writing(target, contiguous=True) as target:
+        launch(_uniform, ceil_div(target.size, JOB_SIZE), target, target.size, counters)

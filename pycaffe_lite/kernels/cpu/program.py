@@ -1,0 +1,87 @@
+"""A list of kernel launches, encoded for the thread pool."""
+
+import struct
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from pycaffe_lite.kernels.cpu.compiler import Kernel, Routine
+from pycaffe_lite.kernels.cpu.memory import address
+from pycaffe_lite.kernels.cpu.threads import ARGUMENTS, Team, shared_team, team_of_one
+from pycaffe_lite.kernels.recording import state
+
+
+class _Launches:
+    """Launches with no Python between them."""
+
+    def __init__(self) -> None:
+        self.words: list[int] = []
+        self.count, self.scratch, self.parallel = 0, 0, False
+        self._address = 0
+
+    def __call__(self, team: Team) -> None:
+        if not self._address:
+            self._encoded = np.array(self.words, np.int64)
+            self._address = address(self._encoded)
+        team.run(self._address, self.count, self.scratch, self.parallel)
+
+
+class Program:
+    def __init__(self) -> None:
+        self._parts: list[Callable[[Team], None]] = []
+        self._held: list[object] = []  # the launches have only addresses
+
+    def add(self, kernel: Kernel, jobs: int, args: tuple[Any, ...], scratch: int, holding: object = None) -> None:
+        if jobs <= 0:
+            return
+        if not (self._parts and isinstance(launches := self._parts[-1], _Launches)):
+            self._parts.append(launches := _Launches())
+        words = [_word(kind, value) for kind, value in zip(kernel.annotations[2:], args, strict=True)]
+        launches.words += (kernel.address, jobs, ARGUMENTS + len(words), *words)
+        launches.count += 1
+        launches.scratch = max(launches.scratch, scratch)
+        launches.parallel |= jobs > 1
+        self._held.append((args, holding))
+
+    def add_call(self, call: Callable[[], None]) -> None:
+        self._parts.append(lambda team: call())
+
+    def run(self, team: Team | None = None) -> None:
+        for part in self._parts:
+            part(team or shared_team())
+
+
+def _word(kind: Any, value: Any) -> int:
+    if kind is float:
+        return struct.unpack("q", struct.pack("d", value))[0]
+    if isinstance(value, np.ndarray):
+        return address(value)
+    return value.address if isinstance(value, Routine) else value or 0
+
+
+def launch(kernel: Kernel, jobs: int, *args: Any, scratch: int = 0, holding: object = None) -> None:
+    """Runs `kernel(job, scratch, *args)` for each job, on all cores.
+
+    An array is passed as its first element's address. `holding` keeps alive any arrays whose addresses are in a table.
+    """
+    program = state.recorder.program if state.recorder else Program()
+    program.add(kernel, jobs, args, scratch, holding)
+    if not state.recorder:
+        program.run()
+
+
+def run_here(kernel: Kernel, jobs: int, *args: Any, scratch: int = 0) -> None:
+    """`launch` for data loaders: at once, on the calling thread alone, without the GIL and beside a running net."""
+    program = Program()
+    program.add(kernel, jobs, args, scratch)
+    program.run(team_of_one())
+
+
+def table(values: Any) -> np.ndarray:
+    """An argument of type `Ints`."""
+    return np.ascontiguousarray(values, np.int64)
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)

@@ -1,0 +1,187 @@
+"""A vector type for numba, with which kernels and formulas are ordinary Python arithmetic."""
+
+import operator
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.typeconv import Conversion
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import intrinsic, lower_builtin, lower_cast, models, register_model
+
+from pycaffe_lite.kernels import scalar
+from pycaffe_lite.kernels.cpu import emit
+from pycaffe_lite.kernels.cpu.emit import FLOAT, FUSE, MASK, VECTOR, Builder, Code
+from pycaffe_lite.kernels.cpu.target import LANES
+
+
+class VectorType(types.Type):
+    def can_convert_from(self, context: Any, other: types.Type) -> Any:
+        return Conversion.safe if isinstance(other, types.Integer | types.Float) else None
+
+
+class MaskType(types.Type):
+    """What comparing two vectors gives."""
+
+
+register_model(VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, VECTOR))
+register_model(MaskType)(lambda manager, kind: models.PrimitiveModel(manager, kind, MASK))
+
+if TYPE_CHECKING:
+    Vector = Mask = Floats = Ints = Bytes = Any
+else:
+    Vector, Mask = VectorType("Vector"), MaskType("Mask")
+    Floats, Ints, Bytes = (types.CPointer(kind) for kind in (types.float32, types.int64, types.uint8))
+
+
+def numba_type(annotation: Any) -> Any:
+    return {int: types.int64, float: types.float64, None: types.void}.get(annotation, annotation)
+
+
+@lower_cast(types.Integer, VectorType)
+@lower_cast(types.Float, VectorType)
+def _number_to_vector(context: Any, builder: Builder, source: Any, target: Any, value: Code) -> Code:
+    return emit.splat(builder, context.cast(builder, value, source, types.float32))
+
+
+def _define(function: Any, build: Callable[..., Code], result: Any, *params: Any, only_for: Any = None) -> None:
+    signature = numba_type(result)(*map(numba_type, params))
+
+    class Template(AbstractTemplate):
+        key = function
+
+        def generic(self, args: Any, keywords: Any) -> Any:
+            if len(args) != len(params) or (only_for is not None and only_for not in args):
+                return None
+            return signature if all(map(self.context.can_convert, args, signature.args)) else None
+
+    infer_global(function, types.Function(Template))
+    lower_builtin(function, *signature.args)(lambda context, builder, _, args: build(builder, *args))
+
+
+def primitive(result: Any, *params: Any) -> Callable[[Callable[..., Code]], Any]:
+    """Makes `build(builder, *args)`, which writes LLVM code, callable from kernels as `build(*args)`."""
+
+    def define(build: Callable[..., Code]) -> Any:
+        _define(build, build, result, *params)
+        return build
+
+    return define
+
+
+def _define_arithmetic(name: str, instruction: str) -> None:
+    for function in getattr(operator, name), getattr(operator, "i" + name):
+        _define(function, lambda b, *xy: getattr(b, instruction)(*xy, flags=FUSE), *[Vector] * 3, only_for=Vector)
+
+
+def _define_comparison(name: str, symbol: str) -> None:
+    compare = ir.IRBuilder.fcmp_unordered if symbol == "!=" else ir.IRBuilder.fcmp_ordered
+    _define(getattr(operator, name), lambda b, x, y: compare(b, symbol, x, y), Mask, Vector, Vector, only_for=Vector)
+
+
+def _unary(name: str) -> Callable[..., Code]:
+    return lambda builder, x: emit.call(builder, f"llvm.{name}.v{LANES}f32", VECTOR, x)
+
+
+for _pair in ("add", "fadd"), ("sub", "fsub"), ("mul", "fmul"), ("truediv", "fdiv"):
+    _define_arithmetic(*_pair)
+for _pair in ("lt", "<"), ("le", "<="), ("gt", ">"), ("ge", ">="), ("eq", "=="), ("ne", "!="):
+    _define_comparison(*_pair)
+for _pointer in Floats, Ints, Bytes:
+    _define(operator.add, lambda b, start, offset: b.gep(start, [offset]), _pointer, _pointer, int, only_for=_pointer)
+_define(operator.and_, ir.IRBuilder.and_, Mask, Mask, Mask, only_for=Mask)
+_define(operator.or_, ir.IRBuilder.or_, Mask, Mask, Mask, only_for=Mask)
+_define(operator.neg, ir.IRBuilder.fneg, Vector, Vector, only_for=Vector)
+_define(abs, _unary("fabs"), Vector, Vector, only_for=Vector)
+_define(scalar.where, ir.IRBuilder.select, Vector, Mask, Vector, Vector)
+_define(scalar.maximum, emit.maximum, Vector, Vector, Vector)
+_define(scalar.minimum, emit.minimum, Vector, Vector, Vector)
+_define(scalar.sqrt, _unary("sqrt"), Vector, Vector)
+_define(scalar.exp, emit.exp, Vector, Vector)
+_define(scalar.log, emit.log, Vector, Vector)
+
+# load(pointer, index[, count]) and store(pointer, index, value[, count]) touch only the first `count` lanes.
+load = primitive(Vector, Floats, int)(primitive(Vector, Floats, int, int)(emit.load))
+store = primitive(None, Floats, int, Vector)(primitive(None, Floats, int, Vector, int)(emit.store))
+rectify = primitive(Vector, Vector, Vector, Vector)(emit.rectify)
+
+
+@primitive(Vector, Vector)
+def splat(builder: Builder, number: Code) -> Code:
+    return number
+
+
+@primitive(Mask, int)
+def first_lanes(builder: Builder, count: Code) -> Code:
+    return emit.first_lanes(builder, count)
+
+
+@primitive(Vector, Vector)
+def sum_of_lanes(builder: Builder, value: Code) -> Code:
+    return emit.across(builder, value, builder.fadd)
+
+
+@primitive(Vector, Vector)
+def max_of_lanes(builder: Builder, value: Code) -> Code:
+    return emit.across(builder, value, lambda a, b: emit.maximum(builder, a, b))
+
+
+@primitive(None, Floats)
+def prefetch(builder: Builder, pointer: Code) -> None:
+    emit.prefetch(builder, pointer)
+
+
+@primitive(types.boolean, Floats)
+@primitive(types.boolean, Ints)
+def given(builder: Builder, pointer: Code) -> Code:
+    """False for an argument that was passed as None."""
+    return cgutils.is_not_null(builder, pointer)
+
+
+@primitive(Floats)
+def absent(builder: Builder) -> Code:
+    return FLOAT.as_pointer()(None)
+
+
+@primitive(Ints)
+def no_table(builder: Builder) -> Code:
+    return emit.I64.as_pointer()(None)
+
+
+@primitive(Floats, Floats, int)
+def offset_if_given(builder: Builder, pointer: Code, offset: Code) -> Code:
+    return builder.select(cgutils.is_not_null(builder, pointer), builder.gep(pointer, [offset]), pointer)
+
+
+@primitive(int, Floats, Floats)
+def distance(builder: Builder, start: Code, end: Code) -> Code:
+    """The index at which `start` reaches `end`."""
+    start, end = (builder.ptrtoint(pointer, emit.I64) for pointer in (start, end))
+    return builder.ashr(builder.sub(end, start), emit.I64(2))
+
+
+@primitive(Ints, Floats)
+@primitive(Ints, int)
+def as_ints(builder: Builder, address: Code) -> Code:
+    convert = builder.inttoptr if address.type == emit.I64 else builder.bitcast
+    return convert(address, emit.I64.as_pointer())
+
+
+@primitive(Floats, int)
+def as_floats(builder: Builder, address: Code) -> Code:
+    return builder.inttoptr(address, FLOAT.as_pointer())
+
+
+@intrinsic
+def call(typing_context: Any, address: Any, *args: Any) -> Any:
+    """Calls a routine by its address. Each argument must already be of the type that the routine declares."""
+    kinds = [types.unliteral(kind) for kind in args]
+
+    def build(context: Any, builder: Builder, signature: Any, values: Any) -> None:
+        arguments = cgutils.unpack_tuple(builder, values[1])
+        kind = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+        builder.call(builder.inttoptr(values[0], kind.as_pointer()), arguments)
+
+    return types.void(types.int64, types.StarArgTuple.from_types(kinds)), build

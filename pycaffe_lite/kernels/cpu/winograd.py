@@ -1,0 +1,265 @@
+"""Winograd convolution for square stride-1 kernels: forward, data gradient and weight gradient.
+
+A tile of m x m outputs takes n x n products for each pair of channels, where n = m + r - 1, instead of m² r².
+Each of those n² positions is one matrix product over all tiles.
+"""
+
+import functools
+import math
+
+import numpy as np
+
+from pycaffe_lite.kernels.cpu.compiler import inline, kernel
+from pycaffe_lite.kernels.cpu.direct import with_gain
+from pycaffe_lite.kernels.cpu.layout import dense, pitch
+from pycaffe_lite.kernels.cpu.matmul import counting, merge_sums, pack, partial_sums, split
+from pycaffe_lite.kernels.cpu.memory import Allocator, allocate, derive, steps, temporary
+from pycaffe_lite.kernels.cpu.program import ceil_div, launch, table
+from pycaffe_lite.kernels.cpu.simd import Floats, Ints, absent, as_floats, as_ints, call, distance, given
+from pycaffe_lite.kernels.cpu.simd import offset_if_given
+from pycaffe_lite.kernels.cpu.target import LANES, THREADS
+from pycaffe_lite.kernels.cpu.tile import multiply_panel, panel_width
+from pycaffe_lite.kernels.cpu.transform import transform
+from pycaffe_lite.kernels.geometry import Finish
+from pycaffe_lite.kernels.winograd_matrices import transforms, transposed
+
+SKEW = 16  # floats between planes, which keeps the n² of them out of one cache set
+TABLES = 512  # floats of scratch for a job's tables of offsets
+
+# A tiled image, as a table: these words, then the offsets of a square of pixels that lies wholly inside.
+DATA, HEIGHT, WIDTH, PITCH, TOP, LEFT, STRIDE, DOWN, ACROSS, SIZE, INSIDE = range(11)
+
+
+def _tiled(image: np.ndarray, pad: tuple[int, ...], m: int, size: int, tiles: tuple[int, int]) -> np.ndarray:
+    _, height, width, _ = image.shape
+    step = pitch(image)
+    inside = [(i * width + j) * step for i in range(size) for j in range(size)]
+    return table([image.ctypes.data, height, width, step, *pad, m, *tiles, size, *inside])
+
+
+@inline
+def _square(image: Ints, tile: int, outside: Floats, spare: Ints) -> tuple[Floats, Ints]:
+    """A tile's corner and its pixels' offsets. Pixels beyond the image's edge all lie at `outside`."""
+    height, width, size, row = image[HEIGHT], image[WIDTH], image[SIZE], tile // image[ACROSS]
+    top = row % image[DOWN] * image[STRIDE] - image[TOP]
+    left = (tile - row * image[ACROSS]) * image[STRIDE] - image[LEFT]
+    corner = as_floats(image[DATA]) + ((row // image[DOWN] * height + top) * width + left) * image[PITCH]
+    if top >= 0 and left >= 0 and top + size <= height and left + size <= width:
+        return corner, image + INSIDE
+    elsewhere = distance(corner, outside)
+    for i in range(size):
+        first, last = (-left, width - left) if 0 <= top + i < height else (0, 0)
+        for j in range(size):
+            spare[i * size + j] = image[INSIDE + i * size + j] if first <= j < last else elsewhere
+    return corner, spare
+
+
+@kernel
+def _transform_rows(
+    job: int, scratch: Floats, routine: int, rows: int, job_rows: int, channels: int, width: int,
+    source: Floats, sources: Ints, source_row: int, source_panel: int, target: Floats, targets: Ints, target_panel: int,
+) -> None:  # fmt: skip
+    """Transforms weights: for each panel and row, `width` channels."""
+    blocks = (rows + job_rows - 1) // job_rows
+    panel, first = job // blocks, job % blocks * job_rows
+    for row in range(first, min(rows, first + job_rows)):
+        call(
+            routine, min(width, channels - panel * width), source + (panel * source_panel + row * source_row), sources,
+            target + (panel * target_panel + row * width), targets, absent(), absent(), targets, 1.0, math.inf,
+        )  # fmt: skip
+
+
+def _transform_weights(
+    m: int, r: int, source: np.ndarray, taps: list[int], row_step: int, panel_step: int, shape: tuple[int, int],
+    allocator: Allocator,
+) -> np.ndarray:  # fmt: skip
+    """(panel, position, depth * width + SKEW): for each position, the matrix B of `shape`, packed."""
+    (depth, columns), positions = shape, (m + r - 1) ** 2
+    width = panel_width(columns)
+    result = allocator((ceil_div(columns, width), positions, depth * width + SKEW))
+    launch(
+        _transform_rows, len(result) * ceil_div(depth, 32), transform(transforms(m, r).weights), depth, 32, columns, width,
+        source, table(taps), row_step, panel_step, result, counting(positions) * steps(result)[1], steps(result)[0],
+    )  # fmt: skip
+    return result
+
+
+@kernel
+def _convolve(
+    job: int, scratch: Floats, tile: int, spread: int, gather: int, jobs: Ints, count: Ints, zeros: Floats,
+    x: Ints, inputs: int, weights: Floats, width: int, y: Ints, outputs: int, block: int,
+    bias: Floats, addend: Ints, slope: float, ceiling: float,
+) -> None:  # fmt: skip
+    """Transforms a block of tiles, multiplies and transforms back, all within the cache."""
+    first, tiles, first_panel, last_panel = jobs[4 * job], jobs[4 * job + 1], jobs[4 * job + 2], jobs[4 * job + 3]
+    positions, row = x[SIZE] * x[SIZE], (inputs + 15) // 16 * 16
+    spread_plane, product_plane, weight_plane = block * row + SKEW, block * width + SKEW, inputs * width + SKEW
+    spread_planes = as_ints(scratch)
+    product_planes, spare, spare_too = spread_planes + 64, spread_planes + 128, spread_planes + 192
+    products = scratch + TABLES
+    spreads = products + positions * product_plane
+    dump = spreads + positions * spread_plane
+    for p in range(positions):
+        spread_planes[p], product_planes[p] = p * spread_plane, p * product_plane
+    for t in range(tiles):
+        corner, offsets = _square(x, first + t, zeros, spare)
+        call(spread, inputs, corner, offsets, spreads + t * row, spread_planes, absent(), absent(), offsets, 1.0, math.inf)
+    for panel in range(first_panel, last_panel):
+        column = panel * width
+        columns = min(width, outputs - column)
+        for p in range(positions):
+            b = weights + (panel * positions + p) * weight_plane
+            call(
+                tile, tiles, spreads + p * spread_plane, count, row, 1, count, 1, inputs, b, width,
+                products + p * product_plane, count, width, (columns + LANES - 1) // LANES * LANES,
+                absent(), absent(), 0, 1.0, math.inf, b + weight_plane, weight_plane,
+            )  # fmt: skip
+        for t in range(tiles):
+            corner, offsets = _square(y, first + t, dump, spare)
+            extra, extra_offsets = _square(addend, first + t, zeros, spare_too) if given(addend) else (absent(), spare)
+            call(
+                gather, columns, products + t * width, product_planes, corner + column, offsets,
+                offset_if_given(bias, column), offset_if_given(extra, column), extra_offsets, slope, ceiling,
+            )  # fmt: skip
+
+
+@functools.cache
+def _zeros(bits: int) -> np.ndarray:
+    return allocate((1 << bits,))
+
+
+def _tile_counts(y: np.ndarray, m: int) -> tuple[int, int]:
+    return ceil_div(y.shape[1], m), ceil_div(y.shape[2], m)
+
+
+@functools.lru_cache(256)
+def _jobs(tiles: int, panels: int, weight_floats: int) -> np.ndarray:
+    """Blocks of tiles, and ranges of panels. Each block reads all its panels' weights, so large ones want long blocks."""
+    blocks = ceil_div(tiles, 24 if weight_floats <= 160 << 10 else 54)
+    groups = 1
+    if blocks < 4 * THREADS:
+        groups = math.gcd(panels, THREADS) if weight_floats > 160 << 10 else 1
+        blocks += -blocks % (THREADS // groups)
+        if tiles < 6 * blocks:
+            blocks, groups = ceil_div(tiles, 12), THREADS
+    spans = split(tiles, blocks, 6 if tiles >= 18 * blocks else 1)
+    return table([(first, last - first, *group) for group in split(panels, groups) for first, last in spans])
+
+
+def _run(y: np.ndarray, x: np.ndarray, weights: np.ndarray, pad: tuple[int, ...], m: int, r: int, finish: Finish) -> None:
+    n, tiles, inputs, outputs = m + r - 1, _tile_counts(y, m), x.shape[-1], y.shape[-1]
+    jobs, width = _jobs(len(y) * math.prod(tiles), len(weights), weights.size), panel_width(outputs)
+    block, matrices = int(jobs[:, 1].max()), transforms(m, r)
+    addend = None if finish.addend is None else _tiled(finish.addend, (0, 0), m, m, tiles)
+    launch(
+        _convolve, len(jobs), multiply_panel, transform(matrices.inputs), transform(matrices.outputs, finishing=True),
+        jobs, counting(block), _zeros(max(inputs, outputs).bit_length()), _tiled(x, pad, m, n, tiles), inputs,
+        weights, width, _tiled(y, (0, 0), m, m, tiles), outputs, block, finish.bias, addend, *finish.rectifier,
+        scratch=TABLES + n * n * (block * (inputs + 16 + width) + 2 * SKEW) + outputs, holding=(x, y, finish),
+    )  # fmt: skip
+
+
+def forward(y: np.ndarray, x: np.ndarray, weights: np.ndarray, pad: tuple[int, ...], m: int, finish: Finish) -> None:
+    outputs, r, _, inputs = weights.shape
+
+    def transformed(allocator: Allocator) -> np.ndarray:
+        panels = pack(with_gain(weights, finish.gain).reshape(outputs, -1).T, temporary)
+        width = panels.shape[-1]
+        taps = [tap * inputs * width for tap in range(r * r)]
+        return _transform_weights(m, r, panels, taps, width, panels[0].size, (inputs, outputs), allocator)
+
+    _run(y, x, derive(("winograd", m), transformed), pad, m, r, finish)
+
+
+def backward_data(
+    dx: np.ndarray, dy: np.ndarray, weights: np.ndarray, pad: tuple[int, ...], m: int, accumulate: bool
+) -> None:
+    """A convolution of dy with the weights turned round."""
+    outputs, r, _, inputs = weights.shape
+
+    def transformed(allocator: Allocator) -> np.ndarray:
+        taps = [tap * inputs for tap in reversed(range(r * r))]
+        shape = outputs, inputs
+        return _transform_weights(m, r, dense(weights), taps, r * r * inputs, panel_width(inputs), shape, allocator)
+
+    finish = Finish(addend=dx if accumulate else None)
+    _run(dx, dy, derive(("winograd turned", m), transformed), (r - 1 - pad[0], r - 1 - pad[1]), m, r, finish)
+
+
+@kernel
+def _spread(
+    job: int, scratch: Floats, routine: int, zeros: Floats, image: Ints, first: int, tiles: int, job_tiles: int,
+    channels: int, width: int, target: Floats, planes: Ints, panel_floats: int,
+) -> None:  # fmt: skip
+    """Transforms tiles into (panel, position, tile, width)."""
+    for t in range(job * job_tiles, min(tiles, (job + 1) * job_tiles)):
+        corner, offsets = _square(image, first + t, zeros, as_ints(scratch))
+        for c in range(0, channels, width):
+            to = target + (c // width * panel_floats + t * width)
+            call(routine, min(width, channels - c), corner + c, offsets, to, planes, absent(), absent(), planes, 1.0, math.inf)
+
+
+@kernel
+def _weight_gradient(
+    job: int, scratch: Floats, tile: int, gather: int, jobs: Ints, count: Ints, positions: int,
+    dy: Floats, dy_plane: int, dy_width: int, x: Floats, x_plane: int, width: int,
+    dw: Floats, taps: Ints, dw_row: int, add: int,
+) -> None:  # fmt: skip
+    """Sums a block of the gradient over tiles at each position, and transforms it back while it is in the cache."""
+    j = jobs + 6 * job
+    a, b, target, rows, columns, tiles = dy + j[0], x + j[1], dw + j[2], j[3], j[4], j[5]
+    planes, products, plane = as_ints(scratch), scratch + TABLES, rows * width + SKEW
+    for p in range(positions):
+        planes[p] = p * plane
+        call(
+            tile, rows, a + p * dy_plane, count, 1, dy_width, count, 1, tiles, b + p * x_plane, width,
+            products + p * plane, count, width, (columns + LANES - 1) // LANES * LANES, absent(), absent(), 0, 1.0, math.inf,
+            b + (p + 1) * x_plane, tiles * width,
+        )  # fmt: skip
+    for row in range(rows):
+        to = target + row * dw_row
+        call(gather, columns, products + row * width, planes, to, taps, absent(), to if add else absent(), taps, 1.0, math.inf)  # fmt: skip
+
+
+def backward_weights(dw: np.ndarray, dy: np.ndarray, x: np.ndarray, pad: tuple[int, ...], m: int, add: bool) -> None:
+    """dW = Gᵀ (Σ (A dy Aᵀ) ⊙ (Bᵀ x B)) G, summed over a chunk of tiles at a time."""
+    outputs, r, _, inputs = dw.shape
+    n, tiles, matrices = m + r - 1, _tile_counts(dy, m), transforms(m, r)
+    total, positions = len(dy) * math.prod(tiles), n * n
+    longest = max(192, (1 << 20) // (positions * (inputs + outputs)))
+    chunks = split(total, ceil_div(total, longest))
+    chunk = max(last - first for first, last in chunks)
+    dy_width, width = panel_width(outputs), panel_width(inputs)
+    sides = [
+        (transform(matrix), _tiled(image, pads, m, size, tiles), image.shape[-1], w,
+         temporary((ceil_div(image.shape[-1], w), positions, chunk * w + SKEW)))
+        for image, pads, matrix, size, w in
+        [(dy, (0, 0), transposed(matrices.outputs), m, dy_width), (x, pad, matrices.inputs, n, width)]
+    ]  # fmt: skip
+    dy_spread, x_spread = sides[0][-1], sides[1][-1]
+    blocks = len(dy_spread) * len(x_spread)
+    parts = 1 if blocks >= 8 * THREADS else min(THREADS // math.gcd(blocks, THREADS), ceil_div(chunk, 48))
+    partials, add_to_first = partial_sums(dw, parts, add)
+    gather, taps = transform(transposed(matrices.weights), finishing=True), counting(r * r) * inputs
+    zeros = _zeros(max(inputs, outputs).bit_length())
+    for first, last in chunks:
+        for routine, image, channels, w, target in sides:
+            job_tiles = max(2, 512 // channels)
+            launch(
+                _spread, ceil_div(last - first, job_tiles), routine, zeros, image, first, last - first, job_tiles,
+                channels, w, target, counting(positions) * steps(target)[1], steps(target)[0], holding=(x, dy),
+            )  # fmt: skip
+        jobs = [
+            (i * dy_spread[0].size + start * dy_width, j * x_spread[0].size + start * width,
+             part * dw.size + i * dy_width * dw[0].size + j * width,
+             min(dy_width, outputs - i * dy_width), min(width, inputs - j * width), end - start)
+            for part, (start, end) in enumerate(split(last - first, parts))
+            for i in range(len(dy_spread))
+            for j in range(len(x_spread))
+        ]  # fmt: skip
+        launch(
+            _weight_gradient, len(jobs), multiply_panel, gather, table(jobs), counting(dy_width), positions,
+            dy_spread, steps(dy_spread)[1], dy_width, x_spread, steps(x_spread)[1], width,
+            partials, taps, dw[0].size, add_to_first or first > 0, scratch=TABLES + positions * (dy_width * width + SKEW),
+        )  # fmt: skip
+    merge_sums(dw, partials, add)

@@ -1,0 +1,47 @@
+"""Arithmetic for formulas: branch-free functions of single numbers, which every back end compiles.
+
+A formula uses `+ - * /`, comparisons, `&`, `|`, `abs` and the functions below. Called from Python it runs on
+numpy values; compiled, it computes in float32 whatever literals it holds.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+Value = Any  # a number, an array, or a register of them
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+FORMULAS: list[Callable[..., Any]] = []
+
+
+def formula(function: Function) -> Function:
+    """Lets kernels and other formulas call `function`. It stays an ordinary Python function."""
+    FORMULAS.append(function)
+    return function
+
+
+def where(condition: Value, chosen: Value, otherwise: Value) -> Value:
+    return np.where(condition, chosen, otherwise)
+
+
+def maximum(a: Value, b: Value) -> Value:
+    """Gives `b` where either is NaN."""
+    return np.where(a > b, a, b)
+
+
+def minimum(a: Value, b: Value) -> Value:
+    """Gives `b` where either is NaN."""
+    return np.where(a < b, a, b)
+
+
+def exp(x: Value) -> Value:
+    return np.exp(x)
+
+
+def log(x: Value) -> Value:
+    return np.log(x)
+
+
+def sqrt(x: Value) -> Value:
+    return np.sqrt(x)

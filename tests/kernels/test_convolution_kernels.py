@@ -1,0 +1,113 @@
+"""Each convolution method against a float64 loop over the taps."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+from pycaffe_lite.kernels import cpu
+from pycaffe_lite.kernels.cpu import convolution
+from pycaffe_lite.kernels.geometry import Finish, Rectifier, Window
+
+
+def reference(x, w, dy, window, groups):
+    """y, dx and dw."""
+    x = np.pad(x.astype(float), [(0, 0), (0, 0), *[(p, p) for p in window.pad]])
+    y, dx, dw = np.zeros(dy.shape), np.zeros(x.shape), np.zeros(w.shape)
+    outputs, inputs = len(w) // groups, w.shape[1]
+    for g, tap in itertools.product(range(groups), np.ndindex(*window.size)):
+        o, i = slice(g * outputs, (g + 1) * outputs), slice(g * inputs, (g + 1) * inputs)
+        axes = zip(tap, window.dilation, window.stride, dy.shape[2:])
+        at = (slice(None), i, *(slice(k * d, k * d + (n - 1) * s + 1, s) for k, d, s, n in axes))
+        weights, others = w[(o, slice(None), *tap)].astype(float), [0, *range(2, x.ndim)]
+        y[:, o] += np.einsum("ni...,oi->no...", x[at], weights, optimize=True)
+        dx[at] += np.einsum("no...,oi->ni...", dy[:, o], weights, optimize=True)
+        dw[(o, slice(None), *tap)] = np.tensordot(dy[:, o].astype(float), x[at], (others, others))
+    return y, dx[(..., *(slice(p, n - p) for p, n in zip(window.pad, x.shape[2:])))], dw
+
+
+def check(rng, images, inputs, outputs, image, window, groups=1):
+    def draw(*shape):
+        """Plain, channels-last, or some channels of a wider channels-last array."""
+        layout = rng.integers(3)
+        if layout == 0:
+            return rng.standard_normal(shape, np.float32)
+        wide = rng.standard_normal((shape[0], *shape[2:], shape[1] + 5 * (layout - 1)), np.float32)
+        return np.moveaxis(wide, -1, 1)[:, : shape[1]]
+
+    def assert_close(got, want):
+        np.testing.assert_allclose(got, want, rtol=0, atol=3e-5 * np.abs(want).max())
+
+    size = [(n + 2 * p - e) // s + 1 for n, p, e, s in zip(image, window.pad, window.extent, window.stride)]
+    x, w = draw(images, inputs, *image), draw(outputs, inputs // groups, *window.size)
+    y, dy, addend = (draw(images, outputs, *size) for _ in range(3))
+    want_y, want_dx, want_dw = reference(x, w, dy, window, groups)
+
+    cpu.convolve(y, x, w, window, groups)
+    assert_close(y, want_y)
+    bias, gain = rng.standard_normal((2, outputs), np.float32)
+    cpu.convolve(y, x, w, window, groups, Finish(bias, gain, addend, Rectifier(0.25, 6)))
+    per_channel = (-1, *[1] * len(image))
+    total = want_y * gain.reshape(per_channel) + bias.reshape(per_channel) + addend
+    np.testing.assert_allclose(y, np.minimum(np.maximum(total, total / 4), 6), atol=3e-5 * np.abs(total).max())
+    for add in False, True:
+        dx, dw = draw(*x.shape), draw(*w.shape)
+        before = add * dx, add * dw
+        cpu.convolve_backward_data(dx, dy, w, window, groups, add)
+        cpu.convolve_backward_weights(dw, dy, x, window, groups, add)
+        assert_close(dx, before[0] + want_dx)
+        assert_close(dw, before[1] + want_dw)
+
+
+def random_window(rng, rank):
+    return Window(*(tuple(rng.integers(low, high, rank).tolist()) for low, high in [(1, 5), (1, 4), (0, 3), (1, 3)]))
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_any_geometry(seed):
+    rng = np.random.default_rng(seed)
+    window, groups = random_window(rng, rng.choice([1, 2, 2, 2, 3])), int(rng.choice([1, 1, 2, 3]))
+    image = [extent + int(rng.integers(9)) for extent in window.extent]
+    inputs, outputs = (groups * int(n) for n in rng.choice([1, 3, 7, 16, 20, 33, 70], 2))
+    check(rng, int(rng.integers(1, 6)), inputs, outputs, image, window, groups)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_depthwise(seed):
+    rng = np.random.default_rng(seed)
+    window, channels = random_window(rng, 2), int(rng.choice([2, 7, 16, 37]))
+    image = [extent + int(rng.integers(14)) for extent in window.extent]
+    check(rng, int(rng.integers(1, 4)), channels, channels, image, window, channels)
+
+
+@pytest.mark.parametrize(("r", "m"), [(r, m) for r, sizes in convolution.WINOGRAD_TILES.items() for m in sizes])
+@pytest.mark.parametrize("seed", range(6))
+def test_winograd(monkeypatch, seed, r, m):
+    monkeypatch.setattr(convolution, "_winograd_tile", lambda *_: m)
+    rng = np.random.default_rng(seed)
+    window = Window((r, r), (1, 1), tuple(rng.integers(0, r + 1, 2).tolist()), (1, 1))
+    inputs, outputs = rng.choice([16, 20, 33, 70, 130], 2).tolist()
+    check(rng, int(rng.integers(1, 5)), inputs, outputs, rng.integers(r, 24, 2).tolist(), window)
+
+
+@pytest.mark.parametrize(
+    ("images", "inputs", "outputs", "side", "size", "stride", "pad"),
+    [(3, 500, 700, 13, 1, 1, 0), (1, 3, 40, 150, 7, 2, 3), (9, 40, 40, 50, 3, 1, 1), (2, 300, 150, 15, 3, 2, 1)],
+)
+def test_shapes_beyond_the_cache_blocks(images, inputs, outputs, side, size, stride, pad):
+    window = Window((size, size), (stride, stride), (pad, pad), (1, 1))
+    check(np.random.default_rng(0), images, inputs, outputs, [side, side], window)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_matrix_product(seed):
+    rng = np.random.default_rng(seed)
+    rows, depth, columns = (int(rng.choice(sizes)) for sizes in ([1, 3, 9, 70], [1, 5, 130, 2500], [1, 6, 33, 1100]))
+
+    def draw(*shape):
+        return rng.standard_normal(shape, np.float32) if rng.integers(2) else draw(*shape[::-1]).T
+
+    a, b, c, add = draw(rows, depth), draw(depth, columns), draw(rows, columns), bool(rng.integers(2))
+    want = a.astype(float) @ b + add * c
+    cpu.matrix_product(c, a, b, add)
+    np.testing.assert_allclose(c, want, rtol=0, atol=1e-5 * depth**0.5)
