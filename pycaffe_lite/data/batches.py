@@ -1,0 +1,51 @@
+"""What every source shares: batch number k is a pure function of the layer's seed and k.
+
+So a run resumes exactly from those two numbers, however far ahead its batches had been prefetched.
+"""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import Protocol
+
+import numpy as np
+
+Shape = tuple[int, ...]
+
+
+class Source(Protocol):
+    shapes: list[Shape]  # of each top, going by the first record
+    is_slow: bool  # whether a batch takes long even when it is small, as decoding does
+
+    def batch(self, seed: int, index: int) -> Sequence[np.ndarray]:
+        """One float32 array for each top. Called from one thread at a time."""
+
+
+class Draw(IntEnum):
+    """Keeps one seed's random streams apart."""
+
+    SKIP = 0
+    ORDER = 1
+    ROWS = 2
+    AUGMENT = 3
+
+
+def generator(seed: int, draw: Draw, *counters: int) -> np.random.Generator:
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(draw, *counters)))
+
+
+def permutation(size: int, seed: int, draw: Draw, *counters: int) -> np.ndarray:
+    return generator(seed, draw, *counters).permutation(size)
+
+
+def first_position(seed: int, index: int, batch_size: int, rand_skip: int) -> int:
+    """Where a batch starts, counted in records over all epochs."""
+    skipped = int(generator(seed, Draw.SKIP).integers(rand_skip)) if rand_skip else 0
+    return skipped + index * batch_size
+
+
+def empty_batch(shape: Shape) -> np.ndarray:
+    """Laid out as blobs are, channels last if it has four axes, so that filling a top is a plain copy."""
+    if len(shape) != 4:
+        return np.empty(shape, np.float32)
+    count, channels, height, width = shape
+    return np.empty((count, height, width, channels), np.float32).transpose(0, 3, 1, 2)

@@ -1,0 +1,94 @@
+"""Background threads: one for each data layer, which makes batches ahead, and one shared pool that decodes."""
+
+import functools
+import itertools
+import math
+import os
+import weakref
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+import numpy as np
+
+from pycaffe_lite.data.batches import Source
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+SMALL_BATCH_BYTES = 1 << 20
+MAX_AHEAD_BYTES = 1 << 30
+MAX_AHEAD_BATCHES = 32
+
+
+class Prefetcher:
+    """Hands out a source's batches in any order, and is quick when they are asked for in sequence."""
+
+    def __init__(self, source: Source, depth: int) -> None:
+        self.source = source
+        size = 4 * sum(math.prod(shape) for shape in source.shapes)
+        # Making a small batch of raw records is mostly Python: a thread would only compete for the interpreter.
+        is_worth_a_thread = source.is_slow or size > SMALL_BATCH_BYTES
+        self.depth = max(1, min(depth, MAX_AHEAD_BATCHES, MAX_AHEAD_BYTES // max(size, 1))) if is_worth_a_thread else 0
+        self._ahead: deque[Future[Sequence[np.ndarray]]] = deque()
+        self._expected = (-1, -1)
+        self._process = -1
+
+    def get(self, seed: int, index: int) -> Sequence[np.ndarray]:
+        """The batch, or the error that making it raised."""
+        if not self.depth:
+            return self.source.batch(seed, index)
+        if self._process != os.getpid():  # first use, or a forked child, which inherits no threads
+            self._start()
+        if (seed, index) != self._expected:
+            while self._ahead:
+                self._ahead.pop().cancel()
+        self._expected = (-1, -1)  # an interrupt here must not leave the queue out of step
+        while len(self._ahead) <= self.depth:
+            self._ahead.append(self._thread.submit(self.source.batch, seed, index + len(self._ahead)))
+        batch = self._ahead.popleft()
+        self._expected = (seed, index + 1)
+        return batch.result()
+
+    def _start(self) -> None:
+        self._process = os.getpid()
+        self._ahead.clear()
+        self._thread = ThreadPoolExecutor(1, "prefetch")
+        weakref.finalize(self, _cancel, self._ahead)  # the thread then ends, as its executor is collected
+
+
+def _cancel(futures: Iterable[Future[Result]]) -> None:
+    for future in futures:
+        future.cancel()
+
+
+@functools.cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(CORES, "decode")
+
+
+def chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    iterator = iter(items)
+    while chunk := list(itertools.islice(iterator, size)):
+        yield chunk
+
+
+def parallel_map(function: Callable[[Item], Result], items: Iterable[Item], chunk_size: int) -> Iterator[Result]:
+    """`map` on all cores, for work that releases the interpreter's lock. It reads only a few chunks ahead."""
+    pool = _pool(os.getpid())
+    running: deque[Future[list[Result]]] = deque()
+    try:
+        for chunk in chunks(items, chunk_size):
+            running.append(pool.submit(list, map(function, chunk)))
+            if len(running) > 2 * CORES:
+                yield from running.popleft().result()
+        while running:
+            yield from running.popleft().result()
+    finally:
+        _cancel(running)
+
+
+def map_batch(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    return list(parallel_map(function, items, math.ceil(len(items) / (2 * CORES))))
