@@ -18,7 +18,7 @@ BLOB_STYLE = {"shape": "ellipse", "style": "filled", "fillcolor": "#EEEEEE", "he
 DIRECTIONS = ("LR", "RL", "TB", "BT")
 TEXT_FORMATS = ("dot", "gv", "raw")
 PICTURE_FORMATS = ("svg", "png", "pdf", "jpg", "jpeg", "gif", "ps", "eps")
-MAX_LINKS = 10_000  # in a picture: Graphviz's layout takes time out of all proportion beyond it
+MAX_LINKS = 5_000  # in a picture: Graphviz's layout takes time out of all proportion beyond it
 
 _CONVOLUTIONS = ("Convolution", "Deconvolution", "ConvolutionDepthwise", "DepthwiseConvolution")
 _COLORS = dict.fromkeys(_CONVOLUTIONS, "#F5A9A0") | {"Pooling": "#FAD089", "InnerProduct": "#D9B8F0"}
