@@ -70,6 +70,10 @@ def write_peer_models(folder: Path, net: Any, inputs: dict[str, np.ndarray], mod
     torch.manual_seed(0)
     tensors = {name: torch.tensor(array) for name, array in inputs.items()}
     translation = Translation(net, tensors, outputs_of(net))
+    for layer in net.layer:
+        # Between BatchNorms, ReLUs that are half shut magnify rounding until no two engines' gradients agree.
+        if mode == "train" and layer.type == "Scale" and layer.scale_param.bias_term:
+            translation.weights[layer.name][1].data += 1.5
     weights = {
         f"{index} {name}": blob.detach().numpy()
         for name, blobs in translation.weights.items()

@@ -133,7 +133,7 @@ def tencent_ncnn(job: Job) -> Engine:
 
     def forward() -> list[Any]:
         with net.create_extractor() as extractor:
-            extractor.input("in0", ncnn.Mat(image))
+            extractor.input("in0", ncnn.Mat(image).clone())  # an in-place first layer needs memory that ncnn owns
             return [np.array(extractor.extract(name)[1]) for name in names]
 
     return Engine(forward)
