@@ -43,5 +43,6 @@ def __dir__() -> list[str]:
     return dir(pycaffe_lite)
 
 
+__all__ = [name for name in dir(pycaffe_lite) if not name.startswith("_")]
 _this = sys.modules[__name__]
 sys.meta_path.insert(0, _AliasImporter())
