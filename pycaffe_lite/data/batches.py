@@ -3,16 +3,17 @@
 So a run resumes exactly from those two numbers, however far ahead its batches had been prefetched.
 """
 
+import math
 from collections.abc import Sequence
 from enum import IntEnum
 from typing import Protocol
 
 import numpy as np
 
-Shape = tuple[int, ...]
+from pycaffe_lite.tensor import Shape, arrange, check_fits
 
 
-class Source(Protocol):
+class BatchSource(Protocol):
     shapes: list[Shape]  # of each top, going by the first record
     is_slow: bool  # whether a batch takes long even when it is small, as decoding does
 
@@ -44,8 +45,6 @@ def first_position(seed: int, index: int, batch_size: int, rand_skip: int) -> in
 
 
 def empty_batch(shape: Shape) -> np.ndarray:
-    """Laid out as blobs are, channels last if it has four axes, so that filling a top is a plain copy."""
-    if len(shape) != 4:
-        return np.empty(shape, np.float32)
-    count, channels, height, width = shape
-    return np.empty((count, height, width, channels), np.float32).transpose(0, 3, 1, 2)
+    """Laid out as blobs are, so that filling a top is a plain copy."""
+    check_fits(math.prod(shape), f"a batch of shape {shape}")
+    return arrange(np.empty(math.prod(shape), np.float32), shape)

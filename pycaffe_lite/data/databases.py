@@ -148,6 +148,7 @@ class Lmdb(Database):
 
     def scan(self) -> Iterator[Record]:
         # Mapped pages count as the process's memory until the file is closed, so reopen it now and then.
+        self._position, self._endless = -1, iter(())  # a cursor would keep it open
         with self._explained():
             start = b""
             while start := (yield from self._scan_part(start)):

@@ -9,7 +9,6 @@ from typing import TypeVar
 import numpy as np
 
 from pycaffe_lite.data import images
-from pycaffe_lite.data.batches import Shape
 from pycaffe_lite.data.databases import MAX_KEY_BYTES, Record, open_database
 from pycaffe_lite.data.idx import read_idx_pair
 from pycaffe_lite.data.lists import Entry, find_listed
@@ -19,6 +18,7 @@ from pycaffe_lite.data.records import datum_image, parse_records, raw_record
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.log import logger
 from pycaffe_lite.proto import caffe_pb2
+from pycaffe_lite.tensor import Shape
 
 Item = TypeVar("Item")
 

@@ -113,8 +113,8 @@ class ImageListSource:
         start = first_position(seed, index, self.param.batch_size, self.param.rand_skip)
         entries = [self._entry_at(seed, start + offset) for offset in range(self.param.batch_size)]
         images = map_batch(self._load, entries)
-        labels = np.array([entry.label for entry in entries], np.float32)
-        return self.transform(images, seed, index, lambda position: self._locate(entries[position])), labels
+        data = self.transform(images, len(entries), seed, index, lambda position: self._locate(entries[position]))
+        return data, np.array([entry.label for entry in entries], np.float32)
 
     def _entry_at(self, seed: int, position: int) -> Entry:
         epoch, row = divmod(position, len(self.entries))

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from pycaffe_lite.data.batches import Source
+from pycaffe_lite.data.batches import BatchSource
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -26,7 +26,7 @@ MAX_AHEAD_BATCHES = 32
 class Prefetcher:
     """Hands out a source's batches in any order, and is quick when they are asked for in sequence."""
 
-    def __init__(self, source: Source, depth: int) -> None:
+    def __init__(self, source: BatchSource, depth: int) -> None:
         self.source = source
         size = 4 * sum(math.prod(shape) for shape in source.shapes)
         # Making a small batch of raw records is mostly Python: a thread would only compete for the interpreter.
@@ -90,5 +90,6 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item], chun
         _cancel(running)
 
 
-def map_batch(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    return list(parallel_map(function, items, math.ceil(len(items) / (2 * CORES))))
+def map_batch(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    """`parallel_map` in chunks small enough to give every core a part of one batch."""
+    return parallel_map(function, items, min(8, math.ceil(len(items) / (2 * CORES))))

@@ -1,6 +1,6 @@
 """`Datum` records, and the Data layer's two sources: a database of them, or IDX files."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from pycaffe_lite.data.databases import Record, open_database
 from pycaffe_lite.data.idx import read_idx_pair
 from pycaffe_lite.data.images import decode_image
 from pycaffe_lite.data.prefetch import map_batch
-from pycaffe_lite.data.transform import Images, Transform
+from pycaffe_lite.data.transform import Transform
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.proto import caffe_pb2
 
@@ -84,12 +84,11 @@ class DatabaseSource:
         def load(position: int) -> np.ndarray:
             return datum_image(datums[position], self.color, locate(position))
 
-        images: Images | None = stack_raw(datums)
+        images: Iterable[np.ndarray] | None = stack_raw(datums)
         if images is None:
-            positions = range(self.batch_size)
-            images = map_batch(load, positions) if self.is_slow else list(map(load, positions))
+            images = (map_batch if self.is_slow else map)(load, range(self.batch_size))
         labels = np.array([datum.label for datum in datums], np.float32)
-        return self.transform(images, seed, index, locate), labels
+        return self.transform(images, self.batch_size, seed, index, locate), labels
 
 
 class IdxSource:
@@ -106,4 +105,5 @@ class IdxSource:
     def batch(self, seed: int, index: int) -> Sequence[np.ndarray]:
         start = first_position(seed, index, self.batch_size, self.rand_skip)
         rows = np.arange(start, start + self.batch_size) % len(self.images)
-        return self.transform(self.images[rows], seed, index, lambda _: str(self.path)), self.labels[rows]
+        data = self.transform(self.images[rows], self.batch_size, seed, index, lambda _: str(self.path))
+        return data, self.labels[rows]

@@ -1,17 +1,17 @@
 """A layer's `transform_param`: crop, mirror, subtract the mean and scale."""
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from pycaffe_lite.data.batches import Draw, Shape, empty_batch, generator
+from pycaffe_lite.data.batches import Draw, empty_batch, generator
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats.blobs import read_blob_file
 from pycaffe_lite.paths import find
-
-Images = np.ndarray | Sequence[np.ndarray]  # one array if all have the same shape
+from pycaffe_lite.tensor import Shape
 
 
 class Transform:
@@ -47,10 +47,17 @@ class Transform:
             )
         return (channels, self.crop_size, self.crop_size) if self.crop_size else shape
 
-    def __call__(self, images: Images, seed: int, index: int, locate: Callable[[int], str]) -> np.ndarray:
-        """Batch number `index`, from its images. `locate` says where each one came from."""
-        shape = self._common_shape(images, locate)
-        batch = empty_batch((len(images), *shape))
+    def __call__(
+        self, images: Iterable[np.ndarray], count: int, seed: int, index: int, locate: Callable[[int], str]
+    ) -> np.ndarray:
+        """Batch number `index`. `locate` says where each image came from.
+
+        `images` is one array, or else is read an image at a time, so that large ones are never all in memory.
+        """
+        rest = iter(images)
+        first = next(rest)
+        shape = _, height, width = self.output_shape(first.shape, locate(0))
+        batch = empty_batch((count, *shape))
         mean = self.mean_image
         if mean is None:
             # Whole planes keep numpy's inner loop on rows, not on the few channels.
@@ -58,34 +65,30 @@ class Transform:
         if isinstance(images, np.ndarray) and not (self.crop_size or self.mirror):
             np.subtract(images, mean, out=batch)
         else:
-            _, height, width = shape
-            for image, out, (top, left, flip) in zip(images, batch, self._placements(images, shape, seed, index)):
+            draws = generator(seed, Draw.AUGMENT, index).random((count, 3)).tolist()
+            for position, (image, (down, across, flip)) in enumerate(zip(itertools.chain([first], rest), draws)):
+                if image.shape != first.shape:
+                    self._check_same_output(image.shape, first.shape, locate(position))
+                top, left = self._offset(image.shape[1] - height, down), self._offset(image.shape[2] - width, across)
                 crop = np.s_[:, top : top + height, left : left + width]
-                np.subtract(image[crop], mean[crop] if self.mean_file else mean, out=out[..., ::-1] if flip else out)
+                out = batch[position, :, :, :: -1 if self.mirror and flip < 0.5 else 1]
+                np.subtract(image[crop], mean[crop] if self.mean_file else mean, out=out)
         if self.scale != 1:
             batch *= self.scale
         return batch
 
-    def _common_shape(self, images: Images, locate: Callable[[int], str]) -> Shape:
-        shape = self.output_shape(images[0].shape, locate(0))
-        if not isinstance(images, np.ndarray):
-            for position, image in enumerate(images):
-                if image.shape != images[0].shape and self.output_shape(image.shape, locate(position)) != shape:
-                    raise CaffeError(
-                        f"the image has shape {image.shape}, but the first of its batch has {images[0].shape}.",
-                        where=locate(position),
-                        hint="Resize the images to one size, or set crop_size or batch_size: 1."
-                        if len(image) == shape[0]
-                        else "Set force_color or force_gray in transform_param.",
-                    )
-        return shape
+    def _offset(self, room: int, fraction: float) -> int:
+        return int(fraction * (room + 1)) if self.crops_at_random else room // 2
 
-    def _placements(self, images: Images, shape: Shape, seed: int, index: int) -> list[list[int]]:
-        """Each crop's top row and left column, and whether it is mirrored."""
-        room = np.array([image.shape[1:] for image in images]) - shape[1:]
-        random = generator(seed, Draw.AUGMENT, index)
-        corners = random.integers(room + 1) if self.crops_at_random else room // 2
-        return np.column_stack([corners, random.integers(1 + self.mirror, size=len(room))]).tolist()
+    def _check_same_output(self, shape: Shape, first: Shape, where: str) -> None:
+        if self.output_shape(shape, where) != self.output_shape(first):
+            raise CaffeError(
+                f"the image has shape {shape}, but the first of its batch has {first}.",
+                where=where,
+                hint="Resize the images to one size, or set crop_size or batch_size: 1."
+                if shape[0] == first[0]
+                else "Set force_color or force_gray in transform_param.",
+            )
 
 
 def _read_mean(path: Path) -> np.ndarray:

@@ -86,7 +86,7 @@ class WindowSource:
         windows = np.concatenate([random.choice(group, count) for group, count in self.groups if count])
         flips = random.integers(1 + self.mirror, size=len(windows))
         batch = empty_batch(self.shapes[0])
-        map_batch(lambda item: self._warp(windows[item], flips[item], batch[item]), range(len(windows)))
+        list(map_batch(lambda item: self._warp(windows[item], flips[item], batch[item]), range(len(windows))))
         batch *= np.float32(self.param.scale)
         return batch, windows["label"].astype(np.float32)
 
