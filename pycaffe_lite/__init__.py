@@ -1,0 +1,66 @@
+"""Caffe's Python interface. Each name is imported on first use, so that commands start quickly."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+TRAIN, TEST = 0, 1
+
+if TYPE_CHECKING:
+    from pycaffe_lite import coord_map, draw, io, net_spec
+    from pycaffe_lite.blob import Blob
+    from pycaffe_lite.classifier import Classifier
+    from pycaffe_lite.detector import Detector
+    from pycaffe_lite.devices import set_device, set_mode_cpu, set_mode_gpu
+    from pycaffe_lite.errors import CaffeError
+    from pycaffe_lite.kernels import scalar
+    from pycaffe_lite.layer_types.base import UserLayer as Layer
+    from pycaffe_lite.layer_types.python import register_formula, register_layer
+    from pycaffe_lite.layer_types.registry import layer_type_list
+    from pycaffe_lite.net import Net
+    from pycaffe_lite.net_spec import NetSpec, layers, params, to_proto
+    from pycaffe_lite.seeds import set_random_seed
+    from pycaffe_lite.solver import (
+        AdaDeltaSolver,
+        AdaGradSolver,
+        AdamSolver,
+        AdamWSolver,
+        NesterovSolver,
+        RMSPropSolver,
+        SGDSolver,
+        Solver,
+        get_solver,
+    )
+
+_EXPORTS = {
+    "blob": "Blob",
+    "classifier": "Classifier",
+    "detector": "Detector",
+    "devices": "set_device set_mode_cpu set_mode_gpu",
+    "errors": "CaffeError",
+    "layer_types.base": "Layer",
+    "layer_types.python": "register_formula register_layer",
+    "layer_types.registry": "layer_type_list",
+    "net": "Net",
+    "net_spec": "NetSpec layers params to_proto",
+    "seeds": "set_random_seed",
+    "solver": "AdaDeltaSolver AdaGradSolver AdamSolver AdamWSolver NesterovSolver RMSPropSolver SGDSolver Solver"
+    " get_solver",
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
+_MODULES = {name: name for name in ("coord_map", "draw", "io", "net_spec", "proto")} | {"scalar": "kernels.scalar"}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return importlib.import_module(f"{__name__}.{_MODULES[name]}")
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module = importlib.import_module(f"{__name__}.{_HOMES[name]}")
+    globals()[name] = getattr(module, "UserLayer" if name == "Layer" else name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES, *_MODULES})

@@ -18,6 +18,19 @@ class Window(NamedTuple):
     def extent(self) -> tuple[int, ...]:
         return tuple((size - 1) * dilation + 1 for size, dilation in zip(self.size, self.dilation))
 
+    def slices(
+        self, tap: tuple[int, ...], image: tuple[int, ...], output: tuple[int, ...]
+    ) -> tuple[list[slice], list[slice]]:
+        """The pixels inside an image that one tap reads, and the outputs that it reads them for."""
+        sources, targets = [], []
+        for k, size, count, stride, pad, dilation in zip(tap, image, output, self.stride, self.pad, self.dilation):
+            offset = k * dilation - pad
+            first = max(0, -(offset // stride))
+            last = max(first, min(count, (size - 1 - offset) // stride + 1))
+            sources.append(slice(first * stride + offset, last * stride + offset, stride))
+            targets.append(slice(first, last))
+        return sources, targets
+
 
 class Rectifier(NamedTuple):
     """A leaky or clipped ReLU. Kernels that fuse one need a slope from 0 to 1."""

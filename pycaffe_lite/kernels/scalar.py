@@ -16,7 +16,7 @@ FORMULAS: list[Callable[..., Any]] = []
 
 
 def formula(function: Function) -> Function:
-    """Lets kernels and other formulas call `function`. It stays an ordinary Python function."""
+    """Lets other formulas call `function`. It stays an ordinary Python function."""
     FORMULAS.append(function)
     return function
 

@@ -5,13 +5,13 @@ from pycaffe_lite.kernels.cpu.convolution import convolve, convolve_backward_dat
 from pycaffe_lite.kernels.cpu.elementwise import add_sums, apply, fill
 from pycaffe_lite.kernels.cpu.layout import copy, dense, writing
 from pycaffe_lite.kernels.cpu.linear import matrix_product
-from pycaffe_lite.kernels.cpu.memory import allocate, derive, temporary
+from pycaffe_lite.kernels.cpu.memory import allocate, constant, derive, temporary
 from pycaffe_lite.kernels.cpu.noise import uniform
 from pycaffe_lite.kernels.cpu.pooling import average_pool, average_pool_backward, max_pool, max_pool_backward
 from pycaffe_lite.kernels.cpu.program import Program
 
 __all__ = [
-    "Program", "add_sums", "allocate", "apply", "average_pool", "average_pool_backward", "convolve",
+    "Program", "add_sums", "allocate", "apply", "average_pool", "average_pool_backward", "constant", "convolve",
     "convolve_backward_data", "convolve_backward_weights", "copy", "dense", "derive", "fill", "matrix_product",
     "max_pool", "max_pool_backward", "neighbour_sums", "softmax", "temporary", "uniform", "writing",
 ]  # fmt: skip

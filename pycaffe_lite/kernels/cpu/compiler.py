@@ -19,7 +19,7 @@ from pycaffe_lite.log import note_once
 
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
 _lock = threading.RLock()
-_registered = 0
+_registered: set[Callable[..., Any]] = set()
 
 # For functions that kernels call and that are compiled into each.
 inline: Callable[[Callable[..., Any]], Any] = register_jitable(forceinline=True, **_OPTIONS)
@@ -56,11 +56,9 @@ class Routine:
         return _load(code, name)
 
     def _compile(self, name: str) -> bytes:
-        global _registered
         with _lock:
-            for function in FORMULAS[_registered:]:
-                inline(function)
-                _registered += 1
+            for function in {*FORMULAS, *self.formulas} - _registered:
+                _registered.add(inline(function))
             signature = numba.void(*map(numba_type, self.annotations))
             compiled = numba.cfunc(signature, **_OPTIONS)(self.function)
             module = llvm.parse_assembly(compiled.inspect_llvm())

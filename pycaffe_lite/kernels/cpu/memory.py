@@ -28,6 +28,11 @@ def allocate(shape: tuple[int, ...]) -> np.ndarray:
     return block[start : start + count].reshape(shape)
 
 
+def constant(values: np.ndarray) -> np.ndarray:
+    """A numpy array's values, where kernels can read them."""
+    return np.array(values, np.float32)
+
+
 def temporary(shape: tuple[int, ...]) -> np.ndarray:
     """Memory of unknown content that lasts for one layer's forward or backward."""
     return state.recorder.temporary(shape) if state.recorder else allocate(shape)

@@ -1,0 +1,1 @@
+"""The built-in layers, one module a family. `base.Layer` says how to write one."""

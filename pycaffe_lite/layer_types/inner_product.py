@@ -1,0 +1,99 @@
+"""Fully connected layers."""
+
+import math
+
+import numpy as np
+
+from pycaffe_lite.kernels.formulas import add, identity
+from pycaffe_lite.layer_types.base import Blobs, Flags, Layer
+from pycaffe_lite.layer_types.labels import as_indices
+from pycaffe_lite.layer_types.registry import register
+
+
+@register()
+class InnerProduct(Layer):
+    """y = x Wᵀ + b, with the axes of x from `axis` onward flattened."""
+
+    needs_top = False
+    replaces_gradients = True
+
+    def setup(self, bottom: Blobs, top: Blobs) -> None:
+        param = self.param.inner_product_param
+        self.require(param.num_output, "num_output must be set, and positive.")
+        self.inputs, self.outputs = bottom[0].count_from(bottom[0].axis(param.axis)), param.num_output
+        self.require(self.inputs, f"bottom {bottom[0]} is empty.")
+        shape = (self.inputs, self.outputs) if param.transpose else (self.outputs, self.inputs)
+        self.weight = self.add_blob(shape, param.weight_filler)
+        self.bias = self.add_blob([self.outputs], param.bias_filler) if param.bias_term else None
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        axis = bottom[0].axis(self.param.inner_product_param.axis)
+        if (found := bottom[0].count_from(axis)) != self.inputs:
+            raise self.error(
+                f"bottom {bottom[0]} has {found} values a sample, but the weights take {self.inputs}.",
+                hint="Resize the input to the size this net was built for.",
+            )
+        self.samples = math.prod(bottom[0].shape[:axis])
+        top[0].reshape(*bottom[0].shape[:axis], self.outputs)
+
+    def multiplications(self, bottom: Blobs, top: Blobs) -> int:
+        return self.samples * self.weight.count
+
+    def _rows(self, array: np.ndarray, width: int) -> np.ndarray:
+        return self.kernels.dense(array).reshape(self.samples, width)
+
+    def _by_output(self, weights: np.ndarray) -> np.ndarray:
+        return weights.T if self.param.inner_product_param.transpose else weights
+
+    def forward(self, bottom: Blobs, top: Blobs) -> None:
+        k = self.kernels
+        with k.writing(top[0].values, contiguous=True) as y:
+            y = self._rows(y, self.outputs)
+            k.matrix_product(y, self._rows(bottom[0].values, self.inputs), self._by_output(self.weight.values).T)
+            if self.bias:
+                k.apply(add, y, y, self.bias.values)
+
+    def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        k, weight, dy = self.kernels, self.weight, self._rows(top[0].grads, self.outputs)
+        if self.bias and self.bias.learns:
+            k.add_sums(identity, self.bias.grads, dy)
+        if propagate_down[0]:
+            with k.writing(bottom[0].grads, contiguous=True, update=bottom[0].accumulates) as dx:
+                k.matrix_product(self._rows(dx, self.inputs), dy, self._by_output(weight.values), bottom[0].accumulates)
+        if weight.learns:
+            x = self._rows(bottom[0].values, self.inputs)
+            factors = (x.T, dy) if self.param.inner_product_param.transpose else (dy.T, x)
+            k.matrix_product(weight.grads, *factors, weight.accumulates)
+
+
+@register()
+class Embed(Layer):
+    """An inner product with one-hot inputs, which are given as indices: a table of word vectors."""
+
+    on_host = True
+    needs_top = False
+
+    def setup(self, bottom: Blobs, top: Blobs) -> None:
+        param = self.param.embed_param
+        self.require(param.num_output and param.input_dim, "num_output and input_dim must be set, and positive.")
+        self.weight = self.add_blob((param.input_dim, param.num_output), param.weight_filler)
+        self.bias = self.add_blob([param.num_output], param.bias_filler) if param.bias_term else None
+
+    def has_gradient(self, bottom_index: int) -> bool:
+        return False
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        top[0].reshape(*bottom[0].shape, self.weight.shape[1])
+
+    def forward(self, bottom: Blobs, top: Blobs) -> None:
+        vectors = self.weight.read()[as_indices(self, bottom[0], self.weight.shape[0], "index")]
+        top[0].write(vectors + self.bias.read() if self.bias else vectors)
+
+    def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        indices = as_indices(self, bottom[0], self.weight.shape[0], "index").ravel()
+        dy = top[0].read_diff().reshape(len(indices), self.weight.shape[1])
+        if self.weight.learns:
+            np.add.at(dw := self.weight.read_diff(), indices, dy)
+            self.weight.write_diff(dw)
+        if self.bias and self.bias.learns:
+            self.bias.write_diff(self.bias.read_diff() + dy.sum(0))

@@ -1,0 +1,306 @@
+"""A net: layers joined by blobs, with pycaffe's interface."""
+
+import os
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pycaffe_lite import net_weights
+from pycaffe_lite.blob import Blob, BlobVec
+from pycaffe_lite.errors import CaffeError, did_you_mean
+from pycaffe_lite.formats.blobs import blob_to_array
+from pycaffe_lite.formats.prototxt import read_net
+from pycaffe_lite.formats.weights import read_weights, write_weights
+from pycaffe_lite.graph.rules import filter_layers
+from pycaffe_lite.graph.splits import insert_splits
+from pycaffe_lite.layer_types.base import UserLayer
+from pycaffe_lite.layer_types.batch_norm import BatchNorm
+from pycaffe_lite.layer_types.input import Input, MemoryData
+from pycaffe_lite.layer_types.python import Python
+from pycaffe_lite.log import logger
+from pycaffe_lite.paths import PathLike
+from pycaffe_lite.plan import parameters, wiring
+from pycaffe_lite.plan.plan import Plan
+
+Arrays = dict[str, np.ndarray]
+LayerCallback = Callable[[int], object]
+
+
+class Net:
+    """`Net(model, phase, weights=None)`, or in the old order `Net(model, weights, phase)`.
+
+    `model` is a prototxt's path, a NetParameter or a NetSpec. `keep` lists the blobs that will be read besides the
+    inputs and outputs, which lets the net fuse layers and reuse the others' memory. `forward_only` does without
+    gradients even if the net has a loss. `folders` are searched for files that are not in the working directory.
+    """
+
+    def __init__(
+        self, model: Any, phase: Any, level: Any = 0, stages: Iterable[str] | None = None, weights: PathLike | None = None,
+        *, keep: Iterable[str] | None = None, forward_only: bool = False, folders: Sequence[Path] = (),
+    ) -> None:  # fmt: skip
+        if isinstance(phase, str | os.PathLike) and phase not in ("TRAIN", "TEST"):
+            weights, phase, level = phase, level, 0
+        if isinstance(model, str | os.PathLike):
+            folders = [Path(model).parent, *folders]
+        param = insert_splits(filter_layers(read_net(model), phase, level, stages or ()))
+        self.name: str = param.name
+        self.phase: int = param.state.phase
+        nodes, blobs = wiring.wire(param, folders)
+        learnables = parameters.collect([node.layer for node in nodes], param.force_backward)
+        wiring.trace_gradients(nodes, param.force_backward)
+        if forward_only:
+            wiring.forbid_gradients(nodes)
+
+        self.blobs: OrderedDict[str, Blob] = OrderedDict(blobs)
+        self._describe(nodes)
+        self._losses = [(blob, weight) for node in nodes for blob, weight in zip(node.top, node.loss_weights) if weight]
+        kept = None
+        if keep is not None:
+            names = *self.inputs, *self.outputs, *([keep] if isinstance(keep, str) else keep)
+            kept = [*map(self._blob, names), *(blob for blob, _ in self._losses)]
+        self.plan = Plan(nodes, learnables, kept)
+        self._callbacks: dict[str, list[LayerCallback]] = {}
+        self._has_warned: set[str] = set()
+
+        self.unloaded: list[str] = list(self.params)  # the layers whose parameters no file has set
+        if inline := [(layer.name, list(map(blob_to_array, layer.blobs))) for layer in param.layer if layer.blobs]:
+            self._load(inline, "the prototxt")
+        if weights is not None:
+            self.copy_from(weights)
+
+    def _describe(self, nodes: list[wiring.Node]) -> None:
+        self._layer_names = [node.layer.name for node in nodes]
+        self.layers: list[UserLayer] = [n.layer.user if isinstance(n.layer, Python) else n.layer for n in nodes]
+        self.layer_dict = OrderedDict(zip(self._layer_names, self.layers))
+        self.params: OrderedDict[str, BlobVec] = OrderedDict((n.layer.name, n.layer.blobs) for n in nodes if n.layer.blobs)  # fmt: skip
+        self.bottom_names = OrderedDict((node.layer.name, [blob.name for blob in node.bottom]) for node in nodes)
+        self.top_names = OrderedDict((node.layer.name, [blob.name for blob in node.top]) for node in nodes)
+        self.inputs = [blob.name for node in nodes if isinstance(node.layer, Input) for blob in node.top]
+        self.blob_loss_weights = OrderedDict.fromkeys(self.blobs, 0.0)
+        unread: set[str] = set()
+        for node in nodes:
+            unread.difference_update(node.layer.param.bottom)
+            unread.update(node.layer.param.top)
+            self.blob_loss_weights.update(zip((blob.name for blob in node.top), node.loss_weights))
+        self.outputs = sorted(unread)
+
+    def __repr__(self) -> str:
+        count = sum(each.blob.count for each in self.plan.learnables)
+        inputs, outputs = (", ".join(str(self.blobs[name]) for name in names) for names in (self.inputs, self.outputs))
+        return f"<Net {self.name!r}: {len(self.layers)} layers, {count:,} parameters, [{inputs}] -> [{outputs}]>"
+
+    # Passes
+
+    def forward(
+        self, blobs: Iterable[str] | None = None, start: str | None = None, end: str | None = None, **inputs: Any
+    ) -> Arrays:
+        """Runs the layers from `start` to `end`. Returns the outputs, or `end`'s tops, and the named `blobs`."""
+        first = 0 if start is None else self._layer_index(start)
+        last = len(self.layers) - 1 if end is None else self._layer_index(end)
+        with self.plan.loans:
+            if inputs:
+                self._feed(inputs, self.inputs, "inputs", Blob.write)
+            if "statistics" not in self._has_warned:
+                self._warn_of_missing_statistics()
+            self._run("forward", first, last)
+        names = self.outputs if end is None else self.top_names[end]
+        return {name: self._blob(name).data for name in (*names, *(blobs or ()))}
+
+    def backward(
+        self, diffs: Iterable[str] | None = None, start: str | None = None, end: str | None = None, **outputs: Any
+    ) -> Arrays:
+        """Runs the layers from `start` down to `end`. Returns the diffs of the inputs, or of `end`'s bottoms."""
+        last = len(self.layers) - 1 if start is None else self._layer_index(start)
+        first = 0 if end is None else self._layer_index(end)
+        with self.plan.loans:
+            if outputs:
+                self._feed(outputs, self.outputs, "outputs", Blob.write_diff)
+                self._warn_of_missing_gradients()
+            self._run("backward", first, last)
+        names = self.inputs if end is None else self.bottom_names[end]
+        return {name: self._blob(name).diff for name in (*names, *(diffs or ()))}
+
+    def forward_backward(self, fresh: bool = False) -> float:
+        """A solver's pass. Returns the loss. With `fresh`, the parameters' gradients start from zero."""
+        with self.plan.loans:
+            self._run("forward", 0, len(self.layers) - 1)
+            loss = self._loss()
+            if self._callbacks and fresh:
+                self._clear_param_diffs()
+            self._run("backward", 0, len(self.layers) - 1, *[True] * (fresh and not self._callbacks))
+        return loss
+
+    def _forward(self, first: int, last: int) -> float:
+        with self.plan.loans:
+            self._run("forward", first, last)
+            return self._loss()
+
+    def _backward(self, last: int, first: int) -> None:
+        with self.plan.loans:
+            self._run("backward", first, last)
+
+    def _run(self, direction: str, first: int, last: int, *options: bool) -> None:
+        run = getattr(self.plan, direction)
+        if not self._callbacks:
+            run(first, last, *options)
+            return
+        for index in range(first, last + 1) if direction == "forward" else range(last, first - 1, -1):
+            self._call_back(f"before_{direction}", index)
+            run(index, index)
+            self._call_back(f"after_{direction}", index)
+
+    def _call_back(self, moment: str, index: int) -> None:
+        with self.plan.loans.outside():
+            for callback in self._callbacks.get(moment, ()):
+                callback(index)
+
+    def _loss(self) -> float:
+        return sum(weight * float(blob.read().sum(dtype=np.float64)) for blob, weight in self._losses)
+
+    def _feed(self, arrays: dict[str, Any], names: list[str], what: str, write: Callable[[Blob, Any], None]) -> None:
+        if len(arrays) != len(names) or not all(name in arrays for name in names):
+            raise CaffeError(f"the net's {what} are {names}, but the arrays given are {list(arrays)}.")
+        for name, array in arrays.items():
+            blob, array = self.blobs[name], np.asarray(array)
+            if array.shape != blob.shape and not _fits(array.shape, blob.shape):
+                hint = f"To change its size, call net.blobs[{name!r}].reshape(...) first."
+                raise CaffeError(f"blob {blob} cannot take an array of shape {array.shape}.", hint=hint)
+            write(blob, array)
+
+    def forward_all(self, blobs: Iterable[str] | None = None, **inputs: Any) -> Arrays:
+        """Runs any number of samples, a batch at a time."""
+        blobs = list(blobs or ())
+        return self._in_batches(inputs, lambda batch: [self.forward(blobs, **batch)])[0]
+
+    def forward_backward_all(
+        self, blobs: Iterable[str] | None = None, diffs: Iterable[str] | None = None, **arrays: Any
+    ) -> tuple[Arrays, Arrays]:
+        """`forward_all` and a backward pass for each batch. `arrays` holds the inputs, and any outputs' diffs."""
+        blobs, diffs = list(blobs or ()), list(diffs or ())
+
+        def run(batch: Arrays) -> list[Arrays]:
+            inputs = {name: batch.pop(name) for name in self.inputs if name in batch}
+            return [self.forward(blobs, **inputs), self.backward(diffs, **batch)]  # type: ignore[arg-type]
+
+        results, gradients = self._in_batches(arrays, run)
+        return results, gradients
+
+    def _in_batches(self, arrays: dict[str, Any], run: Callable[[Arrays], list[Arrays]]) -> list[Arrays]:
+        """The last batch is padded with zeros, and the results are cut to the number of samples."""
+        counts = {len(array) for array in arrays.values()}
+        size = next(iter(self.blobs.values())).shape[0]
+        if len(counts) != 1 or not (count := counts.pop()) or not size:
+            raise CaffeError("give one or more arrays, all with the same number of samples.")
+        results = []
+        for first in range(0, count, size):
+            batch = {name: np.asarray(array[first : first + size]) for name, array in arrays.items()}
+            if missing := max(0, first + size - count):
+                batch = {name: np.pad(a, [(0, missing)] + [(0, 0)] * (a.ndim - 1)) for name, a in batch.items()}
+            results.append([{name: np.array(a, ndmin=1) for name, a in part.items()} for part in run(batch)])
+        joined = [{name: np.concatenate([r[name] for r in parts]) for name in parts[0]} for parts in zip(*results)]
+        batches = len(results)
+        return [{name: a[:count] if len(a) == batches * size else a for name, a in part.items()} for part in joined]
+
+    def reshape(self) -> None:
+        """Carries new input shapes through the net. A forward pass does so too."""
+        self.plan.reshape()
+
+    def clear_param_diffs(self) -> None:
+        with self.plan.loans:
+            self._clear_param_diffs()
+
+    def _clear_param_diffs(self) -> None:
+        for each in self.plan.learnables:
+            if each.blob.diff_tensor.storage.in_use:
+                each.blob.write_diff(0)
+
+    def set_input_arrays(self, data: np.ndarray, labels: np.ndarray) -> None:
+        """Gives the first MemoryData layer its samples."""
+        layer = next((layer for layer in self.layers if isinstance(layer, MemoryData)), None)
+        if layer is None:
+            raise CaffeError("set_input_arrays needs a MemoryData layer, and this net has none.")
+        layer.set_arrays(data, labels)
+
+    def before_forward(self, callback: LayerCallback) -> None:
+        self._callbacks.setdefault("before_forward", []).append(callback)
+
+    def after_forward(self, callback: LayerCallback) -> None:
+        self._callbacks.setdefault("after_forward", []).append(callback)
+
+    def before_backward(self, callback: LayerCallback) -> None:
+        self._callbacks.setdefault("before_backward", []).append(callback)
+
+    def after_backward(self, callback: LayerCallback) -> None:
+        self._callbacks.setdefault("after_backward", []).append(callback)
+
+    # Weights
+
+    def copy_from(self, path: PathLike) -> None:
+        """Loads the layers of a binary or HDF5 weights file whose names match, and skips the others."""
+        self._load(read_weights(path), path)
+        if self.unloaded:
+            logger.warning(f"{path} has no weights for these layers: {', '.join(self.unloaded)}")
+
+    load_hdf5 = copy_from
+
+    def _load(self, stored: list[tuple[str, list[Any]]], source: object) -> None:
+        with self.plan.loans:
+            missed = set(net_weights.load(self.plan, stored, source))
+        self.unloaded = [name for name in self.unloaded if name in missed]
+
+    def save(self, path: PathLike, *, hdf5: bool = False, diffs: bool = False, keep_old: bool = False) -> None:
+        with self.plan.loans:
+            write_weights(path, self.name, net_weights.saved_layers(self.plan, diffs), hdf5=hdf5, keep_old=keep_old)
+
+    def save_hdf5(self, path: PathLike) -> None:
+        self.save(path, hdf5=True)
+
+    def share_with(self, other: "Net") -> None:
+        """Uses the very parameters of `other`'s layers of the same names from now on."""
+        net_weights.share(self.plan, other.plan)
+
+    # Two things that Caffe allows in silence, and that are seldom meant
+
+    def layers_without_statistics(self) -> list[str]:
+        with self.plan.loans:
+            return [layer.name for layer in self.layers if isinstance(layer, BatchNorm) and layer.lacks_statistics]
+
+    def _warn_of_missing_statistics(self) -> None:
+        self._has_warned.add("statistics")
+        if names := [layer.name for layer in self.layers if isinstance(layer, BatchNorm) and layer.lacks_statistics]:
+            logger.warning(f"BatchNorm {names[0]!r} has no statistics, so its output is meaningless. Load or train them.")
+
+    def _warn_of_missing_gradients(self) -> None:
+        reached = {b.name for node in self.plan.nodes for b, flag in zip(node.bottom, node.propagate_down) if flag}
+        if self.inputs and reached.isdisjoint(self.inputs) and "gradients" not in self._has_warned:
+            self._has_warned.add("gradients")
+            logger.warning("The inputs' gradients will stay zero. To get them, add `force_backward: true` to the net.")
+
+    # Names
+
+    def _blob(self, name: str) -> Blob:
+        if name not in self.blobs:
+            raise CaffeError(f"the net has no blob {name!r}.", hint=did_you_mean(name, self.blobs))
+        return self.blobs[name]
+
+    def _layer_index(self, name: str) -> int:
+        if name not in self.layer_dict:
+            raise CaffeError(f"the net has no layer {name!r}.", hint=did_you_mean(name, self.layer_dict))
+        return self._layer_names.index(name)
+
+    @property
+    def _blob_names(self) -> list[str]:
+        return list(self.blobs)
+
+    @property
+    def _blobs(self) -> list[Blob]:
+        return list(self.blobs.values())
+
+
+def _fits(given: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
+    """pycaffe's rule: the batch sizes agree, and numpy can broadcast the rest."""
+    sizes = zip(reversed(given), (*reversed(wanted), *[1] * len(given)))
+    return given[:1] in (wanted[:1], (1,) * (not wanted)) and all(a in (1, b) for a, b in sizes)

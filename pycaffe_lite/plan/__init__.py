@@ -1,0 +1,1 @@
+"""How a net's layers are wired, fused, given memory and run."""

@@ -1,0 +1,168 @@
+"""A net's steps, and the passes that run them."""
+
+import itertools
+from collections.abc import Collection, Sequence
+
+from pycaffe_lite import kernels
+from pycaffe_lite.blob import Blob
+from pycaffe_lite.errors import CaffeError
+from pycaffe_lite.kernels.recording import Recorder
+from pycaffe_lite.layer_types.python import Python
+from pycaffe_lite.plan import memory
+from pycaffe_lite.plan.fusion import fuse
+from pycaffe_lite.plan.in_place import Aside, set_values_aside, writers_of
+from pycaffe_lite.plan.parameters import Learnable
+from pycaffe_lite.plan.segments import Loans, OnHost, Recorded, Segment
+from pycaffe_lite.plan.steps import Call, Step, copy_step
+from pycaffe_lite.plan.wiring import Node
+
+
+class Plan:
+    """`kept` holds the blobs that users may read between passes, or is None for all of them."""
+
+    def __init__(self, nodes: list[Node], learnables: list[Learnable], kept: Collection[Blob] | None) -> None:
+        self.nodes, self.learnables, self.loans = nodes, learnables, Loans()
+        self.reuses_memory = kept is not None
+        visible = writers_of(nodes)
+        overwritten = {blob for blob, writers in visible.items() if len(writers) > 1}
+        self.asides = set_values_aside(nodes)
+        self._asides_read_by: dict[Node, list[Aside]] = {}
+        for aside in self.asides:
+            self._asides_read_by.setdefault(aside.reader, []).append(aside)
+        memory.alias_splits(nodes, overwritten)
+        # Python code may hold on to a blob, and Input leaves its tops as they are.
+        outside = [node for node in nodes if isinstance(node.layer, Python) or node.layer.leaves_tops]
+        seen = {*(visible if kept is None else kept), *(blob for node in outside for blob in node.bottom + node.top)}
+        seen_names = {blob.name for blob in seen}
+        self.steps = fuse(nodes, lambda blob: blob.name in seen_names)
+        self.blobs = [*visible, *dict.fromkeys(aside.private for aside in self.asides)]
+        if kept is not None:
+            memory.sum_gradients_in_place(self.steps, lambda blob: blob not in seen and blob not in overwritten)
+            memory.concatenate_in_place(self.steps, overwritten, seen.__contains__)
+            memory.reuse_memory(self.steps, self.blobs, seen.__contains__)
+            for blob in self.blobs:
+                blob.readable = blob in seen
+        parameters = [blob for node in nodes for blob in node.layer.blobs]
+        for tensor in {tensor for blob in self.blobs + parameters for tensor in (blob.data_tensor, blob.diff_tensor)}:
+            self.loans.watch(tensor)
+        self._singles: dict[Node, Step] = {}
+        self._passes: dict[object, list[Segment]] = {}
+        self._ran_in_pieces: frozenset[Step] = frozenset()
+        self._recorder: Recorder | None = None
+
+    @property
+    def recorder(self) -> Recorder:
+        self._recorder = self._recorder or Recorder(kernels.backend())
+        return self._recorder
+
+    def reshape(self) -> None:
+        for step in self._forward_steps(0, len(self.nodes) - 1):
+            step.reshape()
+
+    def forward(self, first: int, last: int) -> None:
+        """Runs the layers from `first` to `last`, both included."""
+        key = first, last
+        if key not in self._passes:
+            self._check_cut(first, last)
+            self._passes[key] = self.segments(self._forward_steps(first, last), backward=False)
+        if self._ran_in_pieces or first or last + 1 < len(self.nodes):
+            untouched = {step for step in self._ran_in_pieces if not _covers(step, first, last)}
+            self._ran_in_pieces = frozenset(untouched | {s for s in self.steps if _cuts(s, first, last)})
+        for segment in self._passes[key]:
+            segment.run()
+
+    def backward(self, first: int, last: int, fresh: bool = False) -> None:
+        """Runs the layers from `last` down to `first`. With `fresh`, parameters' gradients start from zero."""
+        key = first, last, fresh, self._ran_in_pieces
+        if key not in self._passes:
+            if self.reuses_memory and (first, last) != (0, len(self.nodes) - 1):
+                raise CaffeError("a net built with `keep` cannot run part of a backward pass.", hint="Leave `keep` out.")
+            steps, replaced = self._backward_steps(first, last), self._replaced_gradients() if fresh else []
+            if fresh:
+                steps.insert(0, self._clearing_step(replaced))
+            self._passes[key] = self.segments(steps, backward=True, replaced=replaced)
+        for segment in self._passes[key]:
+            segment.run()
+
+    def segments(self, steps: list[Step], backward: bool, replaced: Sequence[Blob] = ()) -> list[Segment]:
+        segments: list[Segment] = []
+        for on_host, group in itertools.groupby(steps, lambda step: step.on_host):
+            if on_host:
+                segments += [OnHost(step, self.loans, backward) for step in group]
+            else:
+                segments.append(Recorded(list(group), self.recorder, backward, replaced))
+        return segments
+
+    def step_by_step(self, backward: bool = False) -> list[tuple[Step, list[Segment]]]:
+        """A whole pass in pieces that can be timed or inspected."""
+        if backward:
+            return [(step, self.segments([step], True)) for step in reversed(self.steps) if step.runs_backward]
+        return [(step, self.segments(self._with_copies(step, 0, len(self.nodes) - 1), False)) for step in self.steps]
+
+    def _pieces(self, step: Step, first: int, last: int) -> list[Step]:
+        nodes = [node for node in step.nodes if first <= node.index <= last]
+        return [self._singles.get(node) or self._singles.setdefault(node, Step([node])) for node in nodes]
+
+    def _forward_steps(self, first: int, last: int) -> list[Step]:
+        parts = [[step] if _covers(step, first, last) else self._pieces(step, first, last) for step in self.steps]
+        return [each for part in parts for step in part for each in self._with_copies(step, first, last)]
+
+    def _with_copies(self, step: Step, first: int, last: int) -> list[Step]:
+        """Where a value that is set aside enters or leaves the pass, it comes from or goes to the visible blob."""
+        before, after = [], []
+        for aside in (aside for node in step.nodes for aside in self._asides_read_by.get(node, ())):
+            if aside.writer.layer.leaves_tops or aside.writer.index < first:
+                before.append(copy_step(aside.private, aside.visible))
+        if step.nodes[-1].index == last:
+            leaving = [aside for aside in self.asides if first <= aside.writer.index <= last < aside.reader.index]
+            after = [copy_step(a.visible, a.private) for a in leaving if not a.writer.layer.leaves_tops]
+        return [*before, step, *after]
+
+    def _backward_steps(self, first: int, last: int) -> list[Step]:
+        steps: list[Step] = []
+        for step in (step for step in reversed(self.steps) if step.runs_backward):
+            if step in self._ran_in_pieces:
+                steps += reversed(self._pieces(step, first, last))
+            elif _cuts(step, first, last):
+                restore = Call(step.restore_inner_values, [*step.inputs, *step.nodes[0].top], step.reshape)
+                steps += restore, *reversed(self._pieces(step, first, last))
+            elif _covers(step, first, last):
+                steps.append(step)
+        return steps
+
+    def _replaced_gradients(self) -> list[Blob]:
+        """Weights whose gradient has one source, which can write it without a pass to clear it first."""
+        able = {n.layer.blobs[0] for n in self.nodes if n.layer.replaces_gradients and n.layer.runs_backward}
+        return [each.blob for each in self.learnables if each.blob in able and each.blob.learns and len(each.users) == 1]
+
+    def _clearing_step(self, replaced: list[Blob]) -> Step:
+        blobs = [each.blob for each in self.learnables if not each.is_frozen and each.blob not in replaced]
+
+        def clear() -> None:
+            for blob in blobs:
+                kernels.backend().fill(blob.grads, 0)
+
+        return Call(clear, blobs)
+
+    def _check_cut(self, first: int, last: int) -> None:
+        """With `keep`, the blobs from before `first` are gone unless they were kept, and chains cannot be cut."""
+        if not self.reuses_memory:
+            return
+        kept = {blob.data_tensor for blob in self.blobs if blob.readable}
+        available = {blob.name for blob in self.blobs if blob.data_tensor in kept}
+        for node in self.nodes[first : last + 1]:
+            for name in set(node.layer.param.bottom) - available:
+                raise node.layer.error(f"this pass needs the earlier blob {name!r}.", f"Add {name!r} to `keep`.")
+            available.update(blob.name for blob in node.top)
+        for step in self.steps:
+            if _cuts(step, first, last):
+                names = ", ".join(repr(layer.name) for layer in step.layers)
+                raise CaffeError(f"with `keep`, layers {names} run as one.", hint="Start or end the pass outside them.")
+
+
+def _covers(step: Step, first: int, last: int) -> bool:
+    return first <= step.nodes[0].index and step.nodes[-1].index <= last
+
+
+def _cuts(step: Step, first: int, last: int) -> bool:
+    return step.nodes[0].index <= last and first <= step.nodes[-1].index and not _covers(step, first, last)

@@ -1,0 +1,252 @@
+"""The training loop: solve → step → forward_backward, apply_update, test_all."""
+
+import collections
+import math
+import os
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from pycaffe_lite import paths
+from pycaffe_lite.errors import CaffeError
+from pycaffe_lite.formats.atomic import check_writable
+from pycaffe_lite.formats.solverstate import State, read_state, write_state
+from pycaffe_lite.log import logger
+from pycaffe_lite.net import Net
+from pycaffe_lite.paths import PathLike
+from pycaffe_lite.proto import caffe_pb2
+from pycaffe_lite.seeds import set_random_seed
+from pycaffe_lite.solvers import diagnosis, snapshots
+from pycaffe_lite.solvers.nets import build_nets
+from pycaffe_lite.solvers.rates import Schedule
+from pycaffe_lite.solvers.scores import Scores
+from pycaffe_lite.solvers.settings import solver_settings
+from pycaffe_lite.solvers.updater import Updater
+
+
+class Solver:
+    """Trains a net by the rule in its `type` field.
+
+    `source` is a solver prototxt's path, a SolverParameter, or a NetSpec or NetParameter to train. Keyword `settings`
+    set fields of the SolverParameter. `keep` is as for `Net`, and with it the test nets only run forward.
+    """
+
+    rule: ClassVar[str | None] = None
+
+    def __init__(self, source: Any = None, *, keep: Iterable[str] | None = None, **settings: Any) -> None:
+        file = Path(source) if isinstance(source, str | os.PathLike) else None
+        self.param = param = solver_settings(source, settings)
+        self._where, folders = str(file or "the solver"), [file.parent] if file else []
+        if min(param.iter_size, param.average_loss) < 1 or min(param.display, param.snapshot) < 0:
+            message = "iter_size and average_loss must be positive, and display and snapshot cannot be negative."
+            raise CaffeError(message, where=self._where)
+        self.snapshot_prefix = snapshots.snapshot_prefix(param.snapshot_prefix, file)
+        if param.snapshot:
+            check_writable(Path(self.snapshot_prefix).parent)
+        self._schedule = Schedule(param, self._where)
+        if param.random_seed >= 0:
+            set_random_seed(param.random_seed)
+        self.net, self.test_nets = build_nets(param, folders, None if param.debug_info else keep, self._where)
+        self._updater = Updater(param, self.rule or param.type, self.net.plan, self._where)
+        self._debug_info = diagnosis.DebugInfo(self.net) if param.debug_info else None
+        for name in (name for names in param.weights for name in names.split(",")):
+            self.load_weights(paths.find(name.strip(), folders, "weights file"))
+
+        self.iter = 0
+        self.stop_requested = self.snapshot_requested = False  # signal handlers may set these
+        self._losses: collections.deque[float] = collections.deque(maxlen=param.average_loss)
+        self._callbacks: list[tuple[Callable[[], object], Callable[[], object]]] = []
+        self._written: dict[str, int] = {}
+        self._last_display = time.perf_counter(), 0
+
+    def __repr__(self) -> str:
+        return f"<{self._updater.kind} solver at iteration {self.iter} of {self.param.max_iter}, for {self.net!r}>"
+
+    @property
+    def smoothed_loss(self) -> float:
+        """The mean of the last `average_loss` iterations' losses."""
+        return sum(self._losses) / max(1, len(self._losses))
+
+    def add_callback(self, on_start: Callable[[], object], on_gradients_ready: Callable[[], object]) -> None:
+        self._callbacks.append((on_start, on_gradients_ready))
+
+    def load_weights(self, path: PathLike) -> None:
+        """Starts from these weights, as fine-tuning does."""
+        logger.info(f"Finetuning from {path}")
+        self.net.copy_from(path)
+        for net in self.test_nets:
+            if set(net.params) - set(self.net.params):  # the rest is shared
+                net.copy_from(path)
+
+    def solve(self, resume_file: PathLike | None = None) -> None:
+        """Trains until `max_iter`, from a .solverstate file if one is given."""
+        p = self.param
+        logger.info(f"Solving {self.net.name}")
+        logger.info(f"Learning Rate Policy: {p.lr_policy}")
+        if p.snapshot_after_train:
+            check_writable(Path(self.snapshot_prefix).parent)
+        if resume_file is not None:
+            self.restore(resume_file)
+        if self.iter >= p.max_iter:
+            logger.warning(f"There is nothing to train: this is iteration {self.iter}, and max_iter is {p.max_iter}.")
+        self.step(p.max_iter - self.iter)
+        if (p.snapshot_after_train or self.stop_requested) and self._written.get("latest") != self.iter:
+            self.snapshot()
+        if self.stop_requested:
+            self.stop_requested = False
+            logger.info("Optimization stopped early.")
+            return
+        if p.display and self.iter % p.display == 0:
+            self._losses.append(self.net._forward(0, len(self.net.layers) - 1))
+            logger.info(f"Iteration {self.iter}, loss = {self.smoothed_loss:g}")
+        if p.test_interval and self.iter % p.test_interval == 0:
+            self.test_all()
+        logger.info("Optimization Done.")
+
+    def step(self, iterations: int) -> None:
+        p = self.param
+        for _ in range(iterations):
+            if p.test_interval and self.iter % p.test_interval == 0 and (self.iter or p.test_initialization):
+                self.test_all()
+            if self.stop_requested:
+                return
+            for on_start, _ in self._callbacks:
+                on_start()
+            display = bool(p.display) and self.iter % p.display == 0
+            if self._debug_info:
+                self._debug_info.active = display
+            self.forward_backward()
+            if display:
+                self._display()
+            for _, on_gradients_ready in self._callbacks:
+                on_gradients_ready()
+            self.apply_update()
+            if self.snapshot_requested or (p.snapshot and self.iter % p.snapshot == 0):
+                self.snapshot_requested = False
+                self.snapshot()
+
+    def forward_backward(self) -> None:
+        """Leaves the sum of `iter_size` batches' gradients in the parameters' diffs."""
+        total = 0.0
+        for batch in range(self.param.iter_size):
+            total += self.net.forward_backward(fresh=batch == 0)
+            if not math.isfinite(total):
+                culprit = diagnosis.non_finite_output(self.net)
+                message = f"the loss is {total} at iteration {self.iter}."
+                message += f" The first values that are not finite are in {culprit}." * bool(culprit)
+                raise CaffeError(message, hint="Lower base_lr, set clip_gradients, or scale the input data.")
+        self._losses.append(total / self.param.iter_size)
+
+    def apply_update(self) -> None:
+        """Moves the parameters by their diffs, and counts the iteration."""
+        rate = self._schedule.rate(self.iter)
+        if self.param.display and self.iter % self.param.display == 0:
+            logger.info(f"Iteration {self.iter}, lr = {rate:g}")
+        with self.net.plan.loans:
+            self._updater.apply(self.iter, rate)
+        self.iter += 1
+
+    def _display(self) -> None:
+        (then, earlier), now = self._last_display, time.perf_counter()
+        self._last_display = now, self.iter
+        speed = f"{(self.iter - earlier) / (now - then):g} iter/s, {now - then:g}s/{self.param.display} iters"
+        logger.info(f"Iteration {self.iter} ({speed}), loss = {self.smoothed_loss:g}")
+        Scores(self.net).add().log("    Train net output #{index}: ")
+
+    def test_all(self) -> None:
+        for number, (net, iterations) in enumerate(zip(self.test_nets, self.param.test_iter)):
+            logger.info(f"Iteration {self.iter}, Testing net (#{number})")
+            before = self._resume_state()
+            scores, loss = Scores(net), 0.0
+            for _ in range(iterations):
+                if self.stop_requested:  # a resumed run makes this test again, so it must find the same data
+                    snapshots.restore_layer_states([self.net, *self.test_nets], before, Path())
+                    logger.info("Test interrupted.")
+                    return
+                loss += net._forward(0, len(net.layers) - 1)
+                scores.add()
+            if self.param.test_compute_loss:
+                logger.info(f"Test loss: {loss / iterations:g}")
+            scores.log("    Test net output #{index}: ")
+
+    def _resume_state(self) -> Any:
+        resume = caffe_pb2.ResumeState(recent_losses=self._losses, solver_type=self._updater.kind)
+        snapshots.save_layer_states([self.net, *self.test_nets], resume)
+        return resume
+
+    def snapshot(self) -> None:
+        """Writes the weights, and then the state that names them. Another run's files of the same names are kept."""
+        if culprit := diagnosis.non_finite_parameter(self.net):
+            message = f"at iteration {self.iter}, {culprit} are not finite, so no snapshot was written."
+            raise CaffeError(message, hint="Lower base_lr, set clip_gradients, or scale the input data.")
+        hdf5 = self.param.snapshot_format == self.param.HDF5
+        stem, suffix, kind = f"{self.snapshot_prefix}_iter_{self.iter}", ".h5" * hdf5, "HDF5" if hdf5 else "binary proto"
+        model, state_file = f"{stem}.caffemodel{suffix}", f"{stem}.solverstate{suffix}"
+        keep_old = stem not in self._written
+        check_writable(Path(stem).parent)
+        logger.info(f"Snapshotting to {kind} file {model}")
+        self.net.save(model, hdf5=hdf5, diffs=self.param.snapshot_diff, keep_old=keep_old)
+        logger.info(f"Snapshotting solver state to {kind} file {state_file}")
+        history = [blob.read() for blob in self._updater.history]
+        state = State(self.iter, model, self._schedule.current_step, history, self._resume_state())
+        write_state(state_file, state, hdf5=hdf5, keep_old=keep_old)
+        self._written[stem] = self._written["latest"] = self.iter
+
+    def restore(self, state_file: PathLike) -> None:
+        """Goes back to a snapshot: ours exactly, and Caffe's from the start of the data."""
+        logger.info(f"Restoring previous solver status from {state_file}")
+        state, history, kind = read_state(state_file), self._updater.history, self._updater.kind
+        if state.resume and state.resume.solver_type not in ("", kind):
+            message = f"this state is from a solver of type {state.resume.solver_type}, and this one is {kind}."
+            raise CaffeError(message, where=state_file, hint="To change the type, start from its weights instead.")
+        if [array.size for array in state.history] != [blob.count for blob in history]:
+            message = f"its {len(state.history)} history blobs do not fit the {len(history)} that this solver has."
+            hint = "It is incomplete, or from another net or solver type. To fine-tune, give its weights instead."
+            raise CaffeError(message, where=state_file, hint=hint)
+        if state.learned_net:
+            self.net.copy_from(snapshots.find_weights(Path(state_file), state.learned_net))
+        for blob, array in zip(history, state.history):
+            blob.write(np.reshape(array, blob.shape))
+        self.iter, self._schedule.current_step = state.iteration, state.current_step
+        self._last_display = time.perf_counter(), self.iter
+        self._losses.clear()
+        self._written.clear()
+        if state.resume:
+            self._losses.extend(state.resume.recent_losses)
+            snapshots.restore_layer_states([self.net, *self.test_nets], state.resume, Path(state_file))
+
+
+get_solver = Solver
+
+
+class SGDSolver(Solver):
+    """Like its siblings, it runs its own rule whatever `type` says."""
+
+    rule = "SGD"
+
+
+class NesterovSolver(Solver):
+    rule = "Nesterov"
+
+
+class AdaGradSolver(Solver):
+    rule = "AdaGrad"
+
+
+class RMSPropSolver(Solver):
+    rule = "RMSProp"
+
+
+class AdaDeltaSolver(Solver):
+    rule = "AdaDelta"
+
+
+class AdamSolver(Solver):
+    rule = "Adam"
+
+
+class AdamWSolver(Solver):
+    rule = "AdamW"
