@@ -126,6 +126,8 @@ class Net:
     def forward_backward(self, fresh: bool = False) -> float:
         """A solver's pass. Returns the loss. With `fresh`, the parameters' gradients start from zero."""
         with self.plan.loans:
+            if "statistics" not in self._has_warned:
+                self._warn_of_missing_statistics()
             self._run("forward", 0, len(self.layers) - 1)
             loss = self._loss()
             if self._callbacks and fresh:
@@ -262,15 +264,23 @@ class Net:
         """Uses the very parameters of `other`'s layers of the same names from now on."""
         net_weights.share(self.plan, other.plan)
 
+    def require_trained(self, weights: object) -> None:
+        """Raises if the results would be meaningless because `weights` left some layer as it was filled."""
+        if self.unloaded:
+            message = f"it has no weights for the layers {', '.join(map(repr, self.unloaded))}."
+            raise CaffeError(message, where=weights, hint="Use the prototxt that these weights were trained with.")
+        if names := self._layers_without_statistics():
+            message = f"it has no statistics for BatchNorm layer {names[0]!r}."
+            raise CaffeError(message, where=weights, hint="They are gathered in training, unless use_global_stats is set.")
+
     # Two things that Caffe allows in silence, and that are seldom meant
 
-    def layers_without_statistics(self) -> list[str]:
-        with self.plan.loans:
-            return [layer.name for layer in self.layers if isinstance(layer, BatchNorm) and layer.lacks_statistics]
+    def _layers_without_statistics(self) -> list[str]:
+        return [layer.name for layer in self.layers if isinstance(layer, BatchNorm) and layer.lacks_statistics]
 
     def _warn_of_missing_statistics(self) -> None:
         self._has_warned.add("statistics")
-        if names := [layer.name for layer in self.layers if isinstance(layer, BatchNorm) and layer.lacks_statistics]:
+        if names := self._layers_without_statistics():
             logger.warning(f"BatchNorm {names[0]!r} has no statistics, so its output is meaningless. Load or train them.")
 
     def _warn_of_missing_gradients(self) -> None:

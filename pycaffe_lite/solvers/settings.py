@@ -1,7 +1,11 @@
 """A SolverParameter from a file, a message or a net, and keyword settings."""
 
+import contextlib
 from typing import Any
 
+from google.protobuf import text_format
+
+from pycaffe_lite.errors import CaffeError, did_you_mean
 from pycaffe_lite.formats.prototxt import read_net, read_solver
 from pycaffe_lite.net_spec import assign_proto
 from pycaffe_lite.proto import caffe_pb2
@@ -27,3 +31,22 @@ def solver_settings(source: Any, settings: dict[str, Any]) -> Any:
         else:
             getattr(param, "train_net_param" if name.startswith("train") else "net_param").CopyFrom(read_net(value))
     return read_solver(param) if settings else param
+
+
+def parse_settings(pairs: list[str]) -> dict[str, Any]:
+    """KEY=VALUE texts as keyword settings. A value is written as in a prototxt, but a string needs no quotes."""
+    fields, settings = caffe_pb2.SolverParameter.DESCRIPTOR.fields_by_name, {}
+    for key, _, text in (pair.partition("=") for pair in pairs):
+        if key not in fields:
+            raise CaffeError(f"a solver has no field {key!r}.", hint=did_you_mean(key, fields))
+        if fields[key].type == fields[key].TYPE_STRING and not text.startswith(('"', "'", "[")):
+            settings[key] = text
+            continue
+        for spelling in text, f"[{text}]":  # a repeated field's values may come without brackets
+            with contextlib.suppress(text_format.ParseError):
+                value = getattr(text_format.Parse(f"{key}: {spelling}", caffe_pb2.SolverParameter()), key)
+                settings[key] = list(value) if hasattr(value, "extend") else value
+                break
+        else:
+            raise CaffeError(f"{text!r} is not a value for the solver's field {key!r}.", hint=f"Write {key}=VALUE.")
+    return settings

@@ -1,0 +1,5 @@
+import sys
+
+from pycaffe_lite.cli import main
+
+sys.exit(main())

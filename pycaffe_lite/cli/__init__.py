@@ -1,0 +1,64 @@
+"""The `pycaffe-lite` command. A command `name` is the functions `name_arguments(parser)` and `name(args)`."""
+
+import argparse
+import importlib
+import re
+import sys
+from collections.abc import Sequence
+
+from pycaffe_lite import __version__
+from pycaffe_lite.errors import CaffeError, did_you_mean
+
+# name -> (module, summary). Only the module of the command that runs is imported.
+COMMANDS = {
+    "train": ("train", "train or fine-tune a net"),
+    "test": ("test", "score trained weights"),
+    "time": ("time", "time each layer's forward and backward pass"),
+    "example": ("example", "copy a ready-to-run model into a folder"),
+    "draw": ("draw", "draw a net as a graph"),
+    "plot": ("plot", "plot the loss, accuracy and rate in a training log"),
+    "parse_log": ("parse_log", "turn a training log into tables"),
+    "dataset": ("dataset", "fetch MNIST, Fashion-MNIST or CIFAR-10 and write databases"),
+    "convert_imageset": ("convert_imageset", "make a database from pictures"),
+    "compute_image_mean": ("compute_image_mean", "work out a database's mean image"),
+    "upgrade_net_proto_text": ("upgrade", "rewrite an old net prototxt in today's form"),
+    "upgrade_net_proto_binary": ("upgrade", "rewrite an old caffemodel in today's form"),
+    "upgrade_solver_proto_text": ("upgrade", "rewrite an old solver prototxt in today's form"),
+}
+
+
+def _overview() -> str:
+    width = max(map(len, COMMANDS))
+    rows = "\n".join(f"  {name:{width}}  {summary}" for name, (_, summary) in COMMANDS.items())
+    return f"usage: pycaffe-lite COMMAND [options]\n\n{rows}\n\n`pycaffe-lite COMMAND --help` lists a command's options."
+
+
+def _run(words: list[str]) -> None:
+    # Caffe's flags have one dash or two, and may stand before the command.
+    words = ["-" + word if re.match(r"-[a-z]\w+(=|$)", word) else word for word in words]
+    name = next((word for word in words if word in COMMANDS), None) if words[0].startswith("-") else words[0]
+    if name is None and {"-h", "--help", "--version"}.intersection(words):
+        print(f"pycaffe-lite {__version__}" if "--version" in words else _overview())
+        return
+    if name not in COMMANDS:
+        message = f"there is no command {name!r}." if name else "no command was given."
+        raise CaffeError(message, hint=did_you_mean(name or "", COMMANDS) or "`pycaffe-lite --help` lists them.")
+    words.remove(name)
+    module = importlib.import_module(f"{__name__}.{COMMANDS[name][0]}")
+    parser = argparse.ArgumentParser(f"pycaffe-lite {name}", description=COMMANDS[name][1], allow_abbrev=False)
+    getattr(module, f"{name}_arguments")(parser)
+    getattr(module, name)(parser.parse_args(words))
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    try:
+        _run(list(sys.argv[1:] if arguments is None else arguments) or ["--help"])
+    except CaffeError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except MemoryError:
+        print("error: out of memory.\n  Use a smaller batch or a smaller input.", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

@@ -1,0 +1,38 @@
+"""pycaffe-lite test"""
+
+import argparse
+
+from pycaffe_lite import TEST
+from pycaffe_lite.cli import options
+from pycaffe_lite.errors import CaffeError
+from pycaffe_lite.log import logger
+
+
+def test_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--model", required=True, help="the net prototxt, with a data layer for the TEST phase")
+    parser.add_argument("--weights", required=True, help="the trained weights")
+    parser.add_argument("--iterations", type=options.positive, default=50, help="the batches to score (default: 50)")
+    options.add_state_options(parser)
+    options.add_gpu_option(parser)
+
+
+def test(args: argparse.Namespace) -> None:
+    from pycaffe_lite.net import Net
+    from pycaffe_lite.solvers.scores import Scores
+
+    options.choose_device(args)
+    net = Net(args.model, TEST, args.level, args.stage, args.weights, keep=[], forward_only=True)
+    net.require_trained(args.weights)
+    if net.inputs:
+        hint = "Give the prototxt that has a data layer for the TEST phase."
+        raise CaffeError(f"nothing fills its input {net.inputs[0]!r}, so there is no score.", where=args.model, hint=hint)
+    logger.info(f"Running for {args.iterations} iterations.")
+    scores, loss = Scores(net), 0.0
+    for batch in range(args.iterations):
+        loss += net._forward(0, len(net.layers) - 1)
+        scores.add()
+        for name in net.outputs:
+            for value in net.blobs[name].read().ravel():
+                logger.info(f"Batch {batch}, {name} = {value:g}")
+    logger.info(f"Loss: {loss / args.iterations:g}")
+    scores.log("")
