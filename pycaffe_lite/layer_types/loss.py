@@ -39,6 +39,10 @@ class Loss(Layer):
         a, b = bottom[:2]
         self.require((a.shape[0], a.count) == (b.shape[0], b.count), f"bottoms {a} and {b} must be of one size.")
 
+    def like(self, blob: Blob, model: Blob) -> np.ndarray:
+        """`blob`'s values in `model`'s shape."""
+        return blob.values if blob.shape == model.shape else self.kernels.dense(blob.values).reshape(model.shape)
+
     def total(self, top: Blob, divisor: np.ndarray | float, formula: Any, *inputs: np.ndarray | float) -> None:
         """top = the sum of formula(*inputs), over a divisor of at least 1."""
         total = self.zeros()
