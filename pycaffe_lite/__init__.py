@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from pycaffe_lite.detector import Detector
     from pycaffe_lite.devices import set_device, set_mode_cpu, set_mode_gpu
     from pycaffe_lite.errors import CaffeError
+    from pycaffe_lite.gradient_check import check_gradient
     from pycaffe_lite.kernels import scalar
     from pycaffe_lite.layer_types.base import UserLayer as Layer
     from pycaffe_lite.layer_types.python import register_formula, register_layer
@@ -39,6 +40,7 @@ _EXPORTS = {
     "detector": "Detector",
     "devices": "set_device set_mode_cpu set_mode_gpu",
     "errors": "CaffeError",
+    "gradient_check": "check_gradient",
     "layer_types.base": "Layer",
     "layer_types.python": "register_formula register_layer",
     "layer_types.registry": "layer_type_list",
