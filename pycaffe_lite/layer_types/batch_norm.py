@@ -75,6 +75,12 @@ def input_gradient(
     return gain * scale * (gradient - share * (total + (x - mean) * scale * weighted))
 
 
+def inner_gradient(
+    dy: Value, x: Value, mean: Value, scale: Value, gain: Value, bias: Value, slope: Value, ceiling: Value
+) -> Value:
+    return gain * gradient_sums(dy, x, mean, scale, gain, bias, slope, ceiling)[0]
+
+
 class Tail(NamedTuple):
     """What is done to the normalised values: rectifier(gain * value + bias + addend)."""
 
@@ -155,7 +161,8 @@ class Normalization(Layer):
         addend = tail.addend.values if tail.addend else 0.0
         k.apply(finish, top.values, x, mean, scale, *self._vectors(tail, x.ndim), addend, *tail.rectifier)
 
-    def backward_with(self, tail: Tail, top: Blob, propagate: bool, bottom: Blob) -> None:
+    def backward_with(self, tail: Tail, top: Blob, propagate: bool, bottom: Blob, show_inner: bool = False) -> None:
+        """With `show_inner`, the top's diff ends as the tail's layers would leave it: the normalised values' own."""
         k, dy, rectifier = self.kernels, top.grads, tail.rectifier
         # With stored statistics and nothing fused, the gradient does not depend on x, which may be gone.
         x = bottom.values if self.needs_bottom or tail != self.tail else 0.0
@@ -174,6 +181,8 @@ class Normalization(Layer):
         if propagate and dy.size:
             share = 0 if self.frozen else self.channels / dy.size
             k.apply(input_gradient, bottom.grads, dy, *terms, *rectifier, *sums, share)
+        if show_inner:
+            k.apply(inner_gradient, top.grads, dy, *terms, *rectifier)
 
 
 @register()

@@ -71,8 +71,6 @@ class MemoryData(Source):
         self.shape = param.batch_size, param.channels, param.height, param.width
         self.require(all(self.shape), "batch_size, channels, height and width must all be set, and positive.")
         self.arrays: tuple[np.ndarray, np.ndarray] | None = None
-
-    def reshape(self, bottom: Blobs, top: Blobs) -> None:
         top[0].reshape(*self.shape)
         top[1].reshape(self.shape[0])
 
@@ -84,13 +82,14 @@ class MemoryData(Source):
         self.require(len(data) and not len(data) % batch, f"{len(data)} samples are not whole batches of {batch}.")
         if self.arrays:  # the first arrays go on from where a restored snapshot left off
             self.counters[1] = 0
-        self.arrays = data, labels.reshape(-1)
+        self.arrays = data, labels.reshape(-1, 1, 1, 1)  # Caffe's labels too gain these axes once they are filled
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         if self.arrays is None:
             raise self.error("it has no data yet.", "Call net.set_input_arrays(data, labels) first.")
         first = self.passes * self.shape[0] % len(self.arrays[0])
         for blob, array in zip(top, self.arrays):
+            blob.reshape(self.shape[0], *array.shape[1:])
             blob.write(array[first : first + self.shape[0]])
 
 

@@ -155,7 +155,10 @@ class NormalizationChain(Chain):
         self.head.forward_with(self.tail, self.x, self.y)
 
     def backward(self) -> None:
-        self.head.backward_with(self.tail, self.y, self.nodes[0].propagate_down[0], self.x)
+        propagate = self.nodes[0].propagate_down[0]
+        is_overwritten = propagate and self.x.diff_tensor is self.y.diff_tensor
+        show_inner = self.y.readable and self.y.name == self.nodes[0].top[0].name and not is_overwritten
+        self.head.backward_with(self.tail, self.y, propagate, self.x, show_inner)
 
     def restore_inner_values(self) -> None:
         if self.affines and self.affines[0].needs_bottom:
