@@ -1,5 +1,6 @@
 """Caffe's Python interface. Each name is imported on first use, so that commands start quickly."""
 
+# ruff: noqa: F401  (the imports below tell type checkers what __getattr__ gives)
 import importlib
 from typing import TYPE_CHECKING, Any
 
@@ -19,8 +20,20 @@ if TYPE_CHECKING:
     from pycaffe_lite.layer_types.base import UserLayer as Layer
     from pycaffe_lite.layer_types.python import register_formula, register_layer
     from pycaffe_lite.layer_types.registry import layer_type_list
+    from pycaffe_lite.loading import load
     from pycaffe_lite.net import Net
     from pycaffe_lite.net_spec import NetSpec, layers, params, to_proto
+    from pycaffe_lite.process import (
+        NCCL,
+        Timer,
+        has_nccl,
+        init_log,
+        set_multiprocess,
+        set_solver_count,
+        set_solver_rank,
+        solver_count,
+        solver_rank,
+    )
     from pycaffe_lite.seeds import set_random_seed
     from pycaffe_lite.solver import (
         AdaDeltaSolver,
@@ -44,14 +57,18 @@ _EXPORTS = {
     "layer_types.base": "Layer",
     "layer_types.python": "register_formula register_layer",
     "layer_types.registry": "layer_type_list",
+    "loading": "load",
     "net": "Net",
     "net_spec": "NetSpec layers params to_proto",
+    "process": "NCCL Timer has_nccl init_log set_multiprocess set_solver_count set_solver_rank solver_count"
+    " solver_rank",
     "seeds": "set_random_seed",
     "solver": "AdaDeltaSolver AdaGradSolver AdamSolver AdamWSolver NesterovSolver RMSPropSolver SGDSolver Solver"
     " get_solver",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 _MODULES = {name: name for name in ("coord_map", "draw", "io", "net_spec", "proto")} | {"scalar": "kernels.scalar"}
+__all__ = ["TEST", "TRAIN", *_HOMES, *_MODULES]
 
 
 def __getattr__(name: str) -> Any:

@@ -122,7 +122,9 @@ class Function:
         self.tops = tuple(Top(self, n) for n in range(self.ntop))
 
     def _apply_arguments(self, layer: Any) -> None:
-        settings = [getattr(layer, f"{stem}_param") for stem in _SETTINGS.get(self.type_name, [])]
+        # A type of the user's own takes `param_str`, as a Python layer does.
+        stems = _SETTINGS.get(self.type_name, ["python"] if "param_str" in self.params else [])
+        settings = [getattr(layer, f"{stem}_param") for stem in stems]
         try:
             for key, value in self.params.items():
                 assign_proto(_owner([*settings, layer], key), key, value)

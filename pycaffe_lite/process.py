@@ -1,0 +1,80 @@
+"""pycaffe's timer, and its settings for the whole process. One process trains alone."""
+
+import logging
+import time
+from typing import Any, NoReturn
+
+from pycaffe_lite.errors import CaffeError
+from pycaffe_lite.log import logger
+
+_GLOG_LEVELS = logging.INFO, logging.WARNING, logging.ERROR, logging.CRITICAL
+
+
+class Timer:
+    """`ms` is the wall time from `start` to `stop`. Reading it stops the timer, as in pycaffe."""
+
+    def __init__(self) -> None:
+        self._started: float | None = None
+        self._seconds = 0.0
+
+    def start(self) -> None:
+        if self._started is None:
+            self._started = time.perf_counter()
+
+    def stop(self) -> None:
+        if self._started is not None:
+            self._seconds, self._started = time.perf_counter() - self._started, None
+
+    @property
+    def ms(self) -> float:
+        self.stop()
+        return 1e3 * self._seconds
+
+
+def init_log(level: int | None = None, stderr: bool = True) -> None:
+    """Shows 0: everything, 1: warnings, 2: errors or 3: nothing. The log always goes to standard error."""
+    if level is not None:
+        logger.handlers[0].setLevel(_GLOG_LEVELS[min(max(level, 0), 3)])
+
+
+def log(message: str) -> None:
+    logger.info(message, stacklevel=2)
+
+
+def _refuse(what: str) -> NoReturn:
+    raise CaffeError(f"{what} is for training in several processes, which is not supported.", hint="Use one solver.")
+
+
+def has_nccl() -> bool:
+    return False
+
+
+def solver_count() -> int:
+    return 1
+
+
+def solver_rank() -> int:
+    return 0
+
+
+def set_solver_count(count: int) -> None:
+    if count != solver_count():
+        _refuse(f"a solver count of {count}")
+
+
+def set_solver_rank(rank: int) -> None:
+    if rank != solver_rank():
+        _refuse(f"a solver rank of {rank}")
+
+
+def set_multiprocess(value: bool) -> None:
+    """Changes nothing while there is one solver."""
+
+
+class NCCL:
+    def __init__(self, solver: Any, uid: bytes) -> None:
+        _refuse("NCCL")
+
+    @staticmethod
+    def new_uid() -> bytes:
+        _refuse("NCCL")
