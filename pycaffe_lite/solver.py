@@ -70,6 +70,14 @@ class Solver:
         """The mean of the last `average_loss` iterations' losses."""
         return sum(self._losses) / max(1, len(self._losses))
 
+    @property
+    def lr(self) -> float:
+        """The rate of the next update."""
+        return self._schedule.rate(self.iter)
+
+    def share_weights(self, net: Net) -> None:
+        net.share_with(self.net)
+
     def add_callback(self, on_start: Callable[[], object], on_gradients_ready: Callable[[], object]) -> None:
         self._callbacks.append((on_start, on_gradients_ready))
 
@@ -142,7 +150,7 @@ class Solver:
 
     def apply_update(self) -> None:
         """Moves the parameters by their diffs, and counts the iteration."""
-        rate = self._schedule.rate(self.iter)
+        rate = self.lr
         if self.param.display and self.iter % self.param.display == 0:
             logger.info(f"Iteration {self.iter}, lr = {rate:g}")
         with self.net.plan.loans:
