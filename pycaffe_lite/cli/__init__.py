@@ -2,6 +2,8 @@
 
 import argparse
 import importlib
+import io
+import os
 import re
 import sys
 from collections.abc import Sequence
@@ -15,6 +17,10 @@ COMMANDS = {
     "test": ("test", "score trained weights"),
     "time": ("time", "time each layer's forward and backward pass"),
     "example": ("example", "copy a ready-to-run model into a folder"),
+    "classify": ("classify", "name what pictures show"),
+    "detect": ("detect", "find objects in pictures"),
+    "extract_features": ("extract_features", "write a trained net's blobs to databases"),
+    "summary": ("summary", "list each layer's shape, parameters, FLOPs and memory"),
     "draw": ("draw", "draw a net as a graph"),
     "plot": ("plot", "plot the loss, accuracy and rate in a training log"),
     "parse_log": ("parse_log", "turn a training log into tables"),
@@ -30,7 +36,9 @@ COMMANDS = {
 def _overview() -> str:
     width = max(map(len, COMMANDS))
     rows = "\n".join(f"  {name:{width}}  {summary}" for name, (_, summary) in COMMANDS.items())
-    return f"usage: pycaffe-lite COMMAND [options]\n\n{rows}\n\n`pycaffe-lite COMMAND --help` lists a command's options."
+    return (
+        f"usage: pycaffe-lite COMMAND [options]\n\n{rows}\n\n`pycaffe-lite COMMAND --help` lists a command's options."
+    )
 
 
 def _run(words: list[str]) -> None:
@@ -51,13 +59,19 @@ def _run(words: list[str]) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for names that the terminal cannot show
     try:
         _run(list(sys.argv[1:] if arguments is None else arguments) or ["--help"])
+        sys.stdout.flush()
     except CaffeError as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
     except MemoryError:
         print("error: out of memory.\n  Use a smaller batch or a smaller input.", file=sys.stderr)
+        return 1
+    except BrokenPipeError:  # as after `| head`; Python would complain again when it flushes at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except KeyboardInterrupt:
         return 130

@@ -1,0 +1,57 @@
+"""`pycaffe-lite extract_features`: blobs of a trained net, as databases with a record for each sample."""
+
+import argparse
+import contextlib
+import os
+
+import numpy as np
+
+from pycaffe_lite.cli import options
+from pycaffe_lite.data.databases import BACKENDS, database_writer
+from pycaffe_lite.errors import CaffeError
+from pycaffe_lite.formats import wire
+from pycaffe_lite.log import logger
+from pycaffe_lite.proto import caffe_pb2
+
+
+def extract_features_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("weights", metavar="WEIGHTS", help="the trained weights")
+    parser.add_argument("model", metavar="MODEL", help="the net prototxt, with a data layer for the TEST phase")
+    parser.add_argument("blobs", metavar="BLOBS", type=options.comma_list, help="blob names, separated by commas")
+    parser.add_argument("databases", metavar="DATABASES", type=options.comma_list, help="a folder to create for each")
+    parser.add_argument("batches", metavar="BATCHES", type=options.positive, help="how many batches to run")
+    parser.add_argument("backend", nargs="?", choices=BACKENDS, default="lmdb", help="default: lmdb")
+    parser.add_argument("mode", nargs="?", choices=("CPU", "GPU"), default="CPU", help="default: CPU")
+    parser.add_argument("device", nargs="?", metavar="DEVICE_ID", default="0", help="the GPU's number (default: 0)")
+    options.add_switch(parser, "--overwrite", help="replace existing databases")
+
+
+def extract_features(args: argparse.Namespace) -> None:
+    from tqdm import tqdm
+
+    from pycaffe_lite.loading import load
+
+    if not 0 < len(args.blobs) == len(args.databases) == len(set(map(os.path.realpath, args.databases))):
+        message = f"the blobs are {args.blobs}, and the databases are {args.databases}."
+        raise CaffeError(message, hint="Give each blob a database of its own.")
+    args.gpu = args.device if args.mode == "GPU" else ""
+    options.choose_device(args)
+    net = load(args.model, args.weights, keep=args.blobs, forward_only=True)
+    net.require_trained(args.weights)
+    if net.inputs:
+        hint = "Give a prototxt that has a data layer for the TEST phase."
+        raise CaffeError(f"nothing fills its input {net.inputs[0]!r}.", where=args.model, hint=hint)
+    counts = [0] * len(args.blobs)
+    with contextlib.ExitStack() as stack:
+        writers = [stack.enter_context(database_writer(path, args.backend, args.overwrite)) for path in args.databases]
+        for _ in tqdm(range(args.batches), unit=" batches", leave=False, disable=None):
+            net.forward()
+            for i, (name, put) in enumerate(zip(args.blobs, writers)):
+                blob = net.blobs[name]
+                header = caffe_pb2.Datum(channels=blob.channels, height=blob.height, width=blob.width)
+                for sample in np.atleast_1d(blob.read()):
+                    floats = wire.nest(header.FLOAT_DATA_FIELD_NUMBER, [np.atleast_1d(sample)])
+                    put(b"%010d" % counts[i], b"".join([header.SerializeToString(), *map(wire.to_bytes, floats)]))
+                    counts[i] += 1
+    for name, path, count in zip(args.blobs, args.databases, counts):
+        logger.info(f"Extracted features of {count} query images for feature blob {name} into {path}")

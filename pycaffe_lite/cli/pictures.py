@@ -1,0 +1,213 @@
+"""What `classify` and `detect` share: finding pictures, feeding them to a net, and reporting."""
+
+import argparse
+import json
+import math
+import os
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from pycaffe_lite.cli import options
+from pycaffe_lite.data import images
+from pycaffe_lite.data.imageset import with_progress
+from pycaffe_lite.data.lists import _pictures, numbered_lines
+from pycaffe_lite.data.prefetch import chunks, parallel_map
+from pycaffe_lite.errors import CaffeError
+from pycaffe_lite.formats.atomic import atomic_write, check_writable
+from pycaffe_lite.formats.blobs import read_blob_file
+from pycaffe_lite.formats.files import open_input
+from pycaffe_lite.log import logger
+from pycaffe_lite.paths import find
+
+if TYPE_CHECKING:
+    from pycaffe_lite.net import Net
+
+Size = tuple[int, int]  # height, width
+Finding = dict[str, Any]  # class, label, score and perhaps box
+
+
+class Picture(NamedTuple):
+    path: Path
+    size: Size
+    values: np.ndarray  # as the net takes them
+
+
+def size(text: str) -> Size:
+    height, cross, width = text.lower().partition("x")
+    return options.positive(height), options.positive(width if cross else height)
+
+
+def numbers(text: str) -> list[float]:
+    """Separated by commas. Each may be a fraction, such as 1/255."""
+    fractions = [word.partition("/") for word in text.split(",")]
+    values = [float(above) / (float(below if bar else 1) or math.nan) for above, bar, below in fractions]
+    if not all(map(math.isfinite, values)):
+        raise ValueError(text)
+    return values
+
+
+def add_picture_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("pictures", metavar="PICTURE", nargs="+", type=Path, help="a picture, or a folder of them")
+    parser.add_argument("--model", required=True, help="the deploy prototxt")
+    parser.add_argument("--weights", required=True, help="the trained weights")
+    parser.add_argument("--labels", type=Path, metavar="FILE", help="the classes' names, one a line from class 0")
+    parser.add_argument(
+        "--mean", default="0", help="to subtract: a .binaryproto or .npy file, or values such as 104,117,123"
+    )
+    parser.add_argument(
+        "--scale", type=numbers, default=[1.0], help="then multiply by this, such as 1/255; or one a channel"
+    )
+    parser.add_argument("--rgb", action="store_true", help="the net, the mean and the scale are RGB, not BGR")
+    parser.add_argument("--size", type=size, metavar="HxW", help="reshape the net's input to this")
+    parser.add_argument("--batch_size", type=options.positive, metavar="N", help="default: the prototxt's")
+    parser.add_argument("--blob", help="the blob that holds the results (default: the last layer's top)")
+    parser.add_argument("--json", action="store_true", help="print JSON, not lines of text")
+    parser.add_argument("--annotate", type=Path, metavar="DIR", help="write copies that show the results here")
+    options.add_switch(parser, "--overwrite", help="replace existing copies in DIR")
+    options.add_gpu_option(parser)
+
+
+class PictureRun:
+    """A trained net and the pictures to put through it, both checked before any work starts."""
+
+    def __init__(self, args: argparse.Namespace) -> None:
+        self.args = args
+        self.files = _find_pictures(args.pictures)
+        self.copies = _plan_copies(self.files, args.annotate, args.overwrite) if args.annotate else {}
+        self.labels = [line for _, line in numbered_lines(args.labels)] if args.labels else []
+        self.net = _load_net(args)
+        self.input = self.net.blobs[self.net.inputs[0]]
+        self.output = self.net.blobs[args.blob or [name for tops in self.net.top_names.values() for name in tops][-1]]
+        batch, channels, *own_size = self.input.shape
+        self.size: Size = args.size or tuple(own_size)  # type: ignore[assignment]
+        images.check_new_size(*self.size, "the input's height and width")
+        self.input.reshape(args.batch_size or max(1, min(batch, len(self.files))), channels, *self.size)
+        self.net.reshape()
+        self.mean, self.scale = _read_mean(args.mean), np.array(args.scale, np.float32).reshape(-1, 1, 1)
+        for name, array in ("mean", self.mean), ("scale", self.scale):
+            if len(array) not in (1, channels):
+                raise CaffeError(f"--{name} has {len(array)} channels, and the input {self.input} has {channels}.")
+
+    def finding(self, index: int, score: float) -> Finding:
+        label = self.labels[index] if index < len(self.labels) else str(index)
+        return {"class": index, "label": label, "score": float(f"{score:.6g}")}
+
+    def batches(self, resized: Size) -> Iterator[tuple[list[Picture], np.ndarray]]:
+        """Pictures and the net's output for them. Each is resized, and the input is cut from its centre."""
+        batch_size, channels, height, width = self.input.shape
+        top, left = (resized[0] - height) // 2, (resized[1] - width) // 2
+        crop = np.s_[:, top : top + height, left : left + width]
+        mean = self.mean[crop] if self.mean.shape[1:] == resized else self.mean.mean((1, 2), keepdims=True)
+
+        def read(path: Path) -> Picture | None:
+            try:
+                image = images.read_image(path, color=channels == 3)
+            except CaffeError as error:
+                logger.warning(f"Skipped {error.where or path}: {error.message}")
+                return None
+            pixels = images.resize_image(image, *resized)[crop][:: -1 if self.args.rgb else 1]
+            return Picture(path, image.shape[1:], (pixels - mean) * self.scale)
+
+        pictures = with_progress(parallel_map(read, self.files, -(-batch_size // 4)), len(self.files))
+        for batch in chunks(filter(None, pictures), batch_size):
+            self.input.data[: len(batch)] = [picture.values for picture in batch]
+            self.net.forward()
+            output = self.output.read()
+            if not np.isfinite(output).all():
+                raise CaffeError("the net's results are not finite.", where=batch[0].path, hint="Check --scale.")
+            yield batch, output
+
+    def report(self, results: Iterable[tuple[Path, list[Finding]]], key: str, draw: Callable[..., np.ndarray]) -> None:
+        """Prints each picture's findings. `draw(image, findings)` gives its annotated copy."""
+
+        def annotate(result: tuple[Path, list[Finding]]) -> tuple[Path, list[Finding]]:
+            copy = self.copies[result[0]]
+            content = images.encode_image(
+                draw(images.read_image(result[0]), result[1]), images.format_of(copy.name) or "PNG"
+            )
+            check_writable(copy.parent)
+            with atomic_write(copy) as temporary:
+                temporary.write_bytes(content)
+            return result
+
+        done = 0
+        for path, findings in parallel_map(annotate, results, 1) if self.copies else results:
+            if self.args.json:
+                print(",\n " if done else "[", json.dumps({"file": str(path), key: findings}), sep="", end="")
+            for each in () if self.args.json else findings:
+                print(path, f"{each['score']:.4f}", each["label"], *each.get("box", ()), sep="\t")
+            done += 1
+        if self.args.json:
+            print("]" if done else "[]")
+        if done < len(self.files):
+            raise CaffeError(f"{len(self.files) - done} of the {len(self.files)} pictures could not be read.")
+
+
+def _load_net(args: argparse.Namespace) -> "Net":
+    from pycaffe_lite.loading import load
+
+    options.choose_device(args)
+    net = load(args.model, args.weights, keep=args.blob or [], forward_only=True)
+    inputs = [net.blobs[name] for name in net.inputs]
+    if len(inputs) != 1 or len(inputs[0].shape) != 4 or inputs[0].shape[1] not in (1, 3):
+        message = (
+            f"one input of grey or colour pictures is needed, and this net has {', '.join(map(str, inputs)) or 'none'}."
+        )
+        raise CaffeError(message, where=args.model, hint="Give its deploy prototxt, which has an Input layer.")
+    net.require_trained(args.weights)
+    return net
+
+
+def _find_pictures(given: list[Path]) -> dict[Path, Path]:
+    """Each picture, and its name below the folder that was given."""
+    files = {}
+    for path in given:
+        if not find(path, what="picture or folder").is_dir():
+            files[path] = Path(path.name)
+            continue
+        try:
+            found = {path / name: Path(name) for name in _pictures(path, ".")}
+        except OSError as error:
+            raise CaffeError(f"cannot list {error.filename!r}: {error.strerror}.") from None
+        if not found:
+            raise CaffeError("this folder holds no pictures.", where=path)
+        files.update(found)
+    return files
+
+
+def _plan_copies(files: dict[Path, Path], folder: Path, overwrite: bool) -> dict[Path, Path]:
+    originals, sources = set(map(os.path.realpath, files)), dict[Path, Path]()
+    for path, name in files.items():
+        copy = folder / name
+        if os.path.realpath(copy) in originals:
+            raise CaffeError("a copy would replace this original.", where=copy, hint="Give --annotate another folder.")
+        if copy in sources:
+            hint = "Give the folder that holds both, or annotate them in separate runs."
+            raise CaffeError(f"this would be the copy of both {sources[copy]} and {path}.", where=copy, hint=hint)
+        if os.path.lexists(copy) and not overwrite:
+            raise CaffeError("this file already exists.", where=copy, hint="Pass --overwrite to replace it.")
+        sources[copy] = path
+    return {path: copy for copy, path in sources.items()}
+
+
+def _read_mean(text: str) -> np.ndarray:
+    """As (channels, height, width)."""
+    try:
+        mean = np.array(numbers(text), np.float32)
+    except ValueError:
+        path = find(text, what="--mean is not numbers, and the file")
+        mean = _read_npy(path) if path.suffix == ".npy" else read_blob_file(path)
+    if not mean.size or mean.size != math.prod(mean.shape[-3:]):
+        raise CaffeError(f"a mean is one image, but this has shape {mean.shape}.", where=text)
+    return mean.reshape((-1, 1, 1) if mean.ndim < 2 else (1, *mean.shape)[-3:])
+
+
+def _read_npy(path: Path) -> np.ndarray:
+    with open_input(path) as file:
+        try:
+            return np.lib.format.read_array(file, allow_pickle=False).astype(np.float32)
+        except Exception as error:  # a damaged header raises whatever Python's parser does
+            raise CaffeError(f"this is not a .npy file of numbers: {error}", where=path) from None
