@@ -31,7 +31,7 @@ def param_name_dict() -> dict[str, str]:
 
 
 # The messages that take a layer's keyword arguments. Some types borrow those of another.
-_SETTINGS = {layer_type: [stem] for layer_type, stem in param_name_dict().items()} | {
+SETTINGS = {layer_type: [stem] for layer_type, stem in param_name_dict().items()} | {
     "Deconvolution": ["convolution"],
     "Im2col": ["convolution"],
     "DepthwiseConvolution": ["convolution"],
@@ -123,7 +123,7 @@ class Function:
 
     def _apply_arguments(self, layer: Any) -> None:
         # A type of the user's own takes `param_str`, as a Python layer does.
-        stems = _SETTINGS.get(self.type_name, ["python"] if "param_str" in self.params else [])
+        stems = SETTINGS.get(self.type_name, ["python"] if "param_str" in self.params else [])
         settings = [getattr(layer, f"{stem}_param") for stem in stems]
         try:
             for key, value in self.params.items():
