@@ -33,17 +33,26 @@ class Blob:
 
     @property
     def data(self) -> np.ndarray:
-        return self._lend(self.data_tensor)
+        return self._kept(self.data_tensor).lend()
 
     @property
     def diff(self) -> np.ndarray:
-        return self._lend(self.diff_tensor)
+        return self._kept(self.diff_tensor).lend()
 
-    def _lend(self, tensor: Tensor) -> np.ndarray:
+    @property
+    def gpu_data(self) -> Any:
+        """An object with `__cuda_array_interface__`. Its axes are in NCHW order, but its strides may not be."""
+        return self._kept(self.data_tensor).lend_on_gpu()
+
+    @property
+    def gpu_diff(self) -> Any:
+        return self._kept(self.diff_tensor).lend_on_gpu()
+
+    def _kept(self, tensor: Tensor) -> Tensor:
         if not self.readable:
             hint = f"Add {self.name!r} to `keep`, or leave `keep` out."
             raise CaffeError(f"blob {self.name!r} was not kept: its memory is reused during a pass.", hint=hint)
-        return tensor.lend()
+        return tensor
 
     @property
     def shape(self) -> Shape:

@@ -129,11 +129,10 @@ class Net:
             if "statistics" not in self._has_warned:
                 self._warn_of_missing_statistics()
             self._run("forward", 0, len(self.layers) - 1)
-            loss = self._loss()
             if self._callbacks and fresh:
                 self._clear_param_diffs()
             self._run("backward", 0, len(self.layers) - 1, *[True] * (fresh and not self._callbacks))
-        return loss
+            return self._loss()  # a GPU has the backward pass to get on with while this waits for the forward one
 
     def _forward(self, first: int, last: int) -> float:
         with self.plan.loans:

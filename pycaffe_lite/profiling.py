@@ -3,6 +3,7 @@
 import dataclasses
 import time
 
+from pycaffe_lite import devices
 from pycaffe_lite.net import Net
 from pycaffe_lite.plan.steps import Step
 
@@ -38,6 +39,7 @@ def profile(net: Net, iterations: int) -> list[StepTime]:
                     start = time.perf_counter()
                     for segment in segments:
                         segment.run()
+                    devices.synchronize()
                     share = (time.perf_counter() - start) / iterations if iteration else 0
                     setattr(times[step], direction, getattr(times[step], direction) + share)
     return list(times.values())

@@ -1,4 +1,7 @@
-"""A blob's data or its diff: the array that kernels use, and the NCHW copy that users are lent."""
+"""A blob's data or its diff: the array that kernels use, and the NCHW copy that users are lent.
+
+On a GPU, kernels use a twin of that array: the host downloads before it reads, and uploads after it writes.
+"""
 
 import math
 import os
@@ -137,22 +140,27 @@ class Tensor:
 
     def read(self) -> np.ndarray:
         """The kernels' values, for numpy. They may be in any layout."""
+        if kernels.gpu:
+            kernels.gpu.download(self.array)
         return self.array
 
     def write(self, values: Any) -> None:
         """Sets the kernels' values at once, from anything that numpy can assign."""
         if self.is_parameter:
             self.initial = None
-        view = self.array
+        view = self.read() if self.window else self.array  # an upload carries the channels round a window too
         self.storage.version += 1
         if view.flags.c_contiguous or getattr(values, "strides", None) == view.strides:
             view[...] = values
         elif self.is_parameter:
             with recording.paused():
-                kernels.backend().copy(view, np.require(values, np.float32, "AE"))
+                kernels.on_cpu().copy(view, np.require(values, np.float32, "AE"))
         else:  # numpy transposes slowly
             self._host_memory()[: view.size].reshape(self.shape)[...] = values
             self._copy(to_host=False)
+            return
+        if kernels.gpu:
+            kernels.gpu.upload(view)
 
     def lend(self) -> np.ndarray:
         """The user's array: NCHW, C-contiguous and live."""
@@ -168,6 +176,14 @@ class Tensor:
                         loans.add(self)
             self._loan = weakref.ref(lent)
         return lent[: math.prod(self.shape)].reshape(self.shape)
+
+    def lend_on_gpu(self) -> Any:
+        """The GPU's own memory, for other libraries to read or write before the next pass."""
+        if not kernels.gpu:
+            raise CaffeError("nets are running on the CPU, so no blob is on a GPU.", hint="Call set_mode_gpu() first.")
+        self.push()
+        self.storage.version += 1
+        return kernels.gpu.export(self.array)
 
     @property
     def on_loan(self) -> bool:
@@ -201,12 +217,17 @@ class Tensor:
 
     def _copy(self, to_host: bool) -> None:
         self._pulled_version = self.storage.version
-        host = self._host_memory()
-        if host is not self._host:
-            return
+        if kernels.gpu and (to_host or self.window):
+            kernels.gpu.download(self.array)
+        if (host := self._host_memory()) is self._host:
+            self._rearrange(host, to_host)
+        if kernels.gpu and not to_host:
+            kernels.gpu.upload(self.array)
+
+    def _rearrange(self, host: np.ndarray, to_host: bool) -> None:
         if to_host not in self._copiers:
-            backend, pair = kernels.backend(), (self.array, host[: self.array.size].reshape(self.shape))
+            backend, pair = kernels.on_cpu(), (self.array, host[: self.array.size].reshape(self.shape))
             self._copiers[to_host] = backend.Program()
-            with recording.Recorder(backend).recording(self._copiers[to_host]):
+            with recording.Recorder().recording(self._copiers[to_host]):
                 backend.copy(*(pair[::-1] if to_host else pair))
         self._copiers[to_host].run()

@@ -16,6 +16,7 @@ COMMANDS = {
     "train": ("train", "train or fine-tune a net"),
     "test": ("test", "score trained weights"),
     "time": ("time", "time each layer's forward and backward pass"),
+    "device_query": ("device_query", "show the GPUs that can be used"),
     "example": ("example", "copy a ready-to-run model into a folder"),
     "classify": ("classify", "name what pictures show"),
     "detect": ("detect", "find objects in pictures"),

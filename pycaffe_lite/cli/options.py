@@ -4,6 +4,7 @@ import argparse
 from typing import Any
 
 from pycaffe_lite.errors import CaffeError
+from pycaffe_lite.log import warn_once
 
 _TRUTH = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(("false", "f", "no", "n", "0"), False)
 
@@ -37,12 +38,34 @@ def add_gpu_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--gpu", default="", help="the number of the GPU to run on")
 
 
+def gpu_numbers(text: str) -> list[int]:
+    from pycaffe_lite import devices
+
+    if text == "all":
+        return list(range(devices.gpu_count()))
+    if not all(word.strip().isdecimal() for word in text.split(",")):
+        raise CaffeError(f"{text!r} is not a GPU's number.", hint="`pycaffe-lite device_query` lists them.")
+    return [int(word) for word in text.split(",")]
+
+
 def choose_device(args: argparse.Namespace, solver_param: Any = None) -> None:
     """`--gpu` must find its GPU. A solver's `solver_mode: GPU` is only a wish."""
     from pycaffe_lite import devices
 
     if args.gpu not in ("", "-1"):
-        raise CaffeError(f"--gpu {args.gpu}: there is no usable GPU.", hint="Leave --gpu out to use the CPU.")
-    if not args.gpu and solver_param and solver_param.HasField("solver_mode") and solver_param.solver_mode:
-        devices.set_device(solver_param.device_id)
+        try:
+            numbers = gpu_numbers(args.gpu)
+            if len(numbers) != 1:
+                raise CaffeError(
+                    f"a process runs on one GPU, and this asks for {len(numbers)}.", hint="Give one number."
+                )
+            devices.use(devices.open_gpu(numbers[0]))
+        except CaffeError as error:
+            error.where, error.hint = f"--gpu {args.gpu}", f"{error.hint} Leave --gpu out to use the CPU.".strip()
+            raise
+    elif not args.gpu and solver_param and solver_param.HasField("solver_mode") and solver_param.solver_mode:
+        try:
+            devices.set_device(solver_param.device_id)
+        except CaffeError as error:
+            warn_once(f"The solver's device_id is ignored: {error.message}")
         devices.set_mode_gpu()

@@ -4,10 +4,11 @@ import contextlib
 import math
 import threading
 from collections.abc import Callable, Hashable, Iterator
-from types import ModuleType
 from typing import Any, TypeVar
 
 import numpy as np
+
+from pycaffe_lite.kernels import backend
 
 Result = TypeVar("Result")
 Derived = dict[Hashable, tuple[Any, Any]]  # key -> (the program that refreshes the result, the result)
@@ -18,8 +19,7 @@ FIRST_WORKSPACE = 1 << 24  # floats; pages that are never touched cost nothing
 class Recorder:
     """Records the programs of one net, and owns the workspace that their temporary arrays share."""
 
-    def __init__(self, backend: ModuleType) -> None:
-        self.backend = backend
+    def __init__(self) -> None:
         self.program: Any = None
         self.derived: Derived | None = None
         self._workspace: np.ndarray | None = None
@@ -40,16 +40,16 @@ class Recorder:
         start, self._used = self._used, self._used + (count + 31) // 16 * 16
         if self._workspace is None or self._used > self._workspace.size:
             # Earlier programs keep the old workspace alive; doubling bounds that waste.
-            self._workspace = self.backend.allocate((max(FIRST_WORKSPACE, 2 * self._used),))
+            self._workspace = backend().allocate((max(FIRST_WORKSPACE, 2 * self._used),))
         return self._workspace[start : start + count].reshape(shape)
 
     def derive(self, key: Hashable, compute: Callable[[Callable[..., np.ndarray]], Result]) -> Result:
         if self.derived is None:
             return compute(self.temporary)
         if key not in self.derived:
-            program = self.backend.Program()
+            program = backend().Program()
             with self.recording(program):
-                result = compute(self.backend.allocate)
+                result = compute(backend().allocate)
             program.run()
             self.derived[key] = program, result
         return self.derived[key][1]

@@ -26,6 +26,7 @@ class Plan:
         visible = writers_of(nodes)
         overwritten = {blob for blob, writers in visible.items() if len(writers) > 1}
         self.asides = set_values_aside(nodes)
+        overwritten.update(aside.private for aside in self.asides)
         self._asides_read_by: dict[Node, list[Aside]] = {}
         for aside in self.asides:
             self._asides_read_by.setdefault(aside.reader, []).append(aside)
@@ -48,12 +49,7 @@ class Plan:
         self._singles: dict[Node, Step] = {}
         self._passes: dict[object, list[Segment]] = {}
         self._ran_in_pieces: frozenset[Step] = frozenset()
-        self._recorder: Recorder | None = None
-
-    @property
-    def recorder(self) -> Recorder:
-        self._recorder = self._recorder or Recorder(kernels.backend())
-        return self._recorder
+        self.recorder = Recorder()
 
     def reshape(self) -> None:
         for step in self._forward_steps(0, len(self.nodes) - 1):

@@ -4,6 +4,7 @@ import contextlib
 import weakref
 from collections.abc import Iterator, Sequence
 
+from pycaffe_lite import kernels
 from pycaffe_lite.blob import Blob
 from pycaffe_lite.kernels.recording import Recorder
 from pycaffe_lite.layer_types.python import Python
@@ -70,7 +71,7 @@ class Recorded:
 
     def _current_layout(self) -> list[object]:
         tensors = [tensor for blob in self._blobs() for tensor in (blob.data_tensor, blob.diff_tensor)]
-        return [None, *((tensor.shape, tensor.storage.place) for tensor in tensors)]
+        return [kernels.mode, *((tensor.shape, tensor.storage.place) for tensor in tensors)]
 
     def _check(self) -> None:
         now = Clock.now
@@ -86,12 +87,12 @@ class Recorded:
             step.reshape()
         blobs = [blob for step in self.steps if step.nodes for blob in step.inputs + step.outputs + step.parameters]
         check_fits(sum(storage.size for storage in {blob.data_tensor.storage for blob in blobs}), "this net")
-        self.program = self.recorder.backend.Program()
+        self.program = kernels.backend().Program()
         try:
             for blob in self.replaced:
                 blob.accumulates = False
             for step in self.steps:
-                places = [blob.data_tensor.storage.place for blob in step.parameters]
+                places = [kernels.mode, *(blob.data_tensor.storage.place for blob in step.parameters)]
                 if step.derived and places != step.derived_from[0]:
                     step.derived.clear()
                 is_first = not step.derived

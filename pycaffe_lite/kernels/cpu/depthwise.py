@@ -6,12 +6,12 @@ import math
 
 import numpy as np
 
+from pycaffe_lite.kernels.arrays import Allocator, ceil_div, derive, pitch, temporary
 from pycaffe_lite.kernels.cpu.compiler import kernel
 from pycaffe_lite.kernels.cpu.direct import with_gain
 from pycaffe_lite.kernels.cpu.elementwise import add_sums, fill
-from pycaffe_lite.kernels.cpu.layout import copy, pitch
-from pycaffe_lite.kernels.cpu.memory import Allocator, derive, temporary
-from pycaffe_lite.kernels.cpu.program import ceil_div, launch, table
+from pycaffe_lite.kernels.cpu.layout import copy
+from pycaffe_lite.kernels.cpu.program import launch, table
 from pycaffe_lite.kernels.cpu.simd import Floats, Ints, as_ints, given, load, rectify, splat, store
 from pycaffe_lite.kernels.cpu.target import LANES, THREADS
 from pycaffe_lite.kernels.formulas import identity

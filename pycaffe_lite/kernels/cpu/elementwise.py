@@ -9,11 +9,11 @@ import numpy as np
 from numba import types
 from numba.core import cgutils
 
+from pycaffe_lite.kernels.arrays import address, ceil_div, merged_axes, temporary
 from pycaffe_lite.kernels.cpu import emit
 from pycaffe_lite.kernels.cpu.compiler import Kernel
 from pycaffe_lite.kernels.cpu.emit import I32, I64, Builder, Code
-from pycaffe_lite.kernels.cpu.memory import address, temporary
-from pycaffe_lite.kernels.cpu.program import ceil_div, launch, table
+from pycaffe_lite.kernels.cpu.program import launch, table
 from pycaffe_lite.kernels.cpu.simd import Floats, Ints, Vector, as_ints, primitive
 from pycaffe_lite.kernels.cpu.target import LANES
 from pycaffe_lite.kernels.formulas import identity
@@ -121,25 +121,6 @@ def _kernel(formula: Formula, modes: tuple[int, ...], stores: int, sums: int) ->
     return Kernel(elementwise, (modes, stores, sums), [formula])
 
 
-def merged_axes(arrays: Sequence[np.ndarray]) -> list[tuple[int, list[int]]]:
-    """Each axis's size and every array's step along it: innermost first, merged wherever memory allows."""
-    shapes = {array.shape for array in arrays if array.ndim}
-    shape = np.broadcast_shapes(*shapes) if len(shapes) != 1 else next(iter(shapes))
-    axes = [
-        (size, [a.strides[i] // 4 if a.ndim >= -i and a.shape[i] > 1 else 0 for a in arrays])
-        for i, size in enumerate(shape, -len(shape))
-        if size != 1
-    ]
-    leader = max(range(len(arrays)), key=lambda i: arrays[i].size)
-    merged: list[tuple[int, list[int]]] = []
-    for size, steps in sorted(axes, key=lambda axis: abs(axis[1][leader]) or math.inf):
-        if merged and steps == [step * merged[-1][0] for step in merged[-1][1]]:
-            merged[-1] = merged[-1][0] * size, merged[-1][1]
-        else:
-            merged.append((size, steps))
-    return merged
-
-
 def _chunks(sizes: list[int], summed: list[bool], split_sums: bool) -> list[int]:
     """How much of each axis one job takes. Threads play no part, so that sums do not depend on their number."""
     chunks, room = [], JOB_SIZE
@@ -183,7 +164,7 @@ def _apply(
     rows = table([[size, chunk, *a, *b] for size, chunk, a, b in zip(sizes, chunks, steps, job_steps)])
     addresses = table([address(array) for array in arrays])
     kernel = _kernel(formula, modes, len(stored), len(totals))
-    launch(kernel, math.prod(counts), addresses, rows, len(rows), holding=arrays)
+    launch(kernel, math.prod(counts), addresses, rows, len(rows), scratch=2 * len(rows), holding=arrays)
     for total, partial in partials:
         _apply(identity, [], [total], [partial], split_sums=False)
 

@@ -1,18 +1,16 @@
 """Copies between layouts, and views in the layout that kernels work on."""
 
-import contextlib
 import math
-from collections.abc import Iterator
 
 import numpy as np
 from numba.core import cgutils
 
+from pycaffe_lite.kernels.arrays import address, ceil_div, merged_axes, pitch, temporary
 from pycaffe_lite.kernels.cpu import emit
 from pycaffe_lite.kernels.cpu.compiler import kernel
-from pycaffe_lite.kernels.cpu.elementwise import apply, fill, merged_axes
+from pycaffe_lite.kernels.cpu.elementwise import apply, fill
 from pycaffe_lite.kernels.cpu.emit import I64, Builder, Code
-from pycaffe_lite.kernels.cpu.memory import address, temporary
-from pycaffe_lite.kernels.cpu.program import ceil_div, launch, table
+from pycaffe_lite.kernels.cpu.program import launch, table
 from pycaffe_lite.kernels.cpu.simd import Floats, Ints, primitive
 from pycaffe_lite.kernels.cpu.target import LANES
 from pycaffe_lite.kernels.formulas import identity
@@ -71,24 +69,6 @@ def copy(target: np.ndarray, source: np.ndarray) -> None:
     )  # fmt: skip
 
 
-def to_last(array: np.ndarray) -> np.ndarray:
-    """(N, C, ...) seen as (N, ..., C)."""
-    return array.transpose(0, *range(2, array.ndim), 1)
-
-
-def pitch(pixels: np.ndarray) -> int:
-    """The floats from one pixel of an (..., C) array to the next, or 0 unless pixels are evenly spaced dense rows."""
-    if pixels.shape[-1] > 1 and pixels.strides[-1] != 4:
-        return 0
-    found, span = 0, 0
-    for size, stride in zip(pixels.shape[-2::-1], pixels.strides[-2::-1]):
-        if size > 1:
-            if stride <= 0 or (span and stride != span):
-                return 0
-            found, span = found or stride // 4, stride * size
-    return found or max(1, pixels.shape[-1])
-
-
 def as_pixels(pixels: np.ndarray) -> np.ndarray:
     """The (..., C) array itself if it has a pitch, and otherwise a copy that has."""
     if pitch(pixels):
@@ -96,29 +76,6 @@ def as_pixels(pixels: np.ndarray) -> np.ndarray:
     result = temporary(pixels.shape)
     copy(result, pixels)
     return result
-
-
-def dense(array: np.ndarray) -> np.ndarray:
-    """The array itself if it is C-contiguous, and otherwise a copy that is."""
-    if array.flags.c_contiguous:
-        return array
-    result = temporary(array.shape)
-    copy(result, array)
-    return result
-
-
-@contextlib.contextmanager
-def writing(array: np.ndarray, *, contiguous: bool = False, update: bool = False) -> Iterator[np.ndarray]:
-    """Lends `array`, or a stand-in that has a pitch (or is contiguous) and is copied to it when the block ends.
-
-    With `update`, the stand-in starts with the array's values.
-    """
-    if array.flags.c_contiguous if contiguous else pitch(array):
-        yield array
-        return
-    stand_in = dense(array) if update else temporary(array.shape)
-    yield stand_in
-    copy(array, stand_in)
 
 
 def padded(pixels: np.ndarray, before: tuple[int, ...], size: tuple[int, ...]) -> np.ndarray:

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pycaffe_lite.kernels.arrays import Allocator, ceil_div, pitch, temporary
 from pycaffe_lite.kernels.cpu.compiler import kernel
 from pycaffe_lite.kernels.cpu.elementwise import add_sums, fill
-from pycaffe_lite.kernels.cpu.layout import copy, pitch
-from pycaffe_lite.kernels.cpu.memory import Allocator, temporary
-from pycaffe_lite.kernels.cpu.program import ceil_div, launch, table
+from pycaffe_lite.kernels.cpu.layout import copy
+from pycaffe_lite.kernels.cpu.program import launch, table
 from pycaffe_lite.kernels.cpu.simd import Floats, Ints, absent, call, load, offset_if_given, store
 from pycaffe_lite.kernels.cpu.target import LANES, THREADS
 from pycaffe_lite.kernels.cpu.tile import multiply_panel, panel_width

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from pycaffe_lite.kernels.arrays import address
 from pycaffe_lite.kernels.cpu.compiler import Kernel, Routine
-from pycaffe_lite.kernels.cpu.memory import address
 from pycaffe_lite.kernels.cpu.threads import ARGUMENTS, Team, shared_team, team_of_one
 from pycaffe_lite.kernels.recording import state
 
@@ -81,7 +81,3 @@ def run_here(kernel: Kernel, jobs: int, *args: Any, scratch: int = 0) -> None:
 def table(values: Any) -> np.ndarray:
     """An argument of type `Ints`."""
     return np.ascontiguousarray(values, np.int64)
-
-
-def ceil_div(a: int, b: int) -> int:
-    return -(-a // b)

@@ -30,7 +30,11 @@ register_model(VectorType)(lambda manager, kind: models.PrimitiveModel(manager, 
 register_model(MaskType)(lambda manager, kind: models.PrimitiveModel(manager, kind, MASK))
 
 if TYPE_CHECKING:
-    Vector = Mask = Floats = Ints = Bytes = Any
+    Vector = Any
+    Mask = Any
+    Floats = Any
+    Ints = Any
+    Bytes = Any
 else:
     Vector, Mask = VectorType("Vector"), MaskType("Mask")
     Floats, Ints, Bytes = (types.CPointer(kind) for kind in (types.float32, types.int64, types.uint8))

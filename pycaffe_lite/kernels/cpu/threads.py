@@ -16,10 +16,11 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
+from pycaffe_lite.kernels.arrays import address
 from pycaffe_lite.kernels.cpu import emit
 from pycaffe_lite.kernels.cpu.compiler import inline, routine
 from pycaffe_lite.kernels.cpu.emit import I32, I64, Builder, Code
-from pycaffe_lite.kernels.cpu.memory import address, allocate
+from pycaffe_lite.kernels.cpu.memory import allocate
 from pycaffe_lite.kernels.cpu.simd import Ints, as_floats, as_ints, call, primitive
 from pycaffe_lite.kernels.cpu.target import IS_X86, THREADS
 

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from numba.core import cgutils
 
+from pycaffe_lite.kernels.arrays import ceil_div
 from pycaffe_lite.kernels.cpu import emit
 from pycaffe_lite.kernels.cpu.compiler import routine
 from pycaffe_lite.kernels.cpu.emit import I64, VECTOR, Builder, Code
-from pycaffe_lite.kernels.cpu.program import ceil_div
 from pycaffe_lite.kernels.cpu.simd import Floats, Ints, given, prefetch, primitive
 from pycaffe_lite.kernels.cpu.target import LANES, TILE_ROWS, TILE_VECTORS
 

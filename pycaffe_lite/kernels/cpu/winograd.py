@@ -9,14 +9,23 @@ import math
 
 import numpy as np
 
+from pycaffe_lite.kernels.arrays import Allocator, ceil_div, dense, derive, pitch, steps, temporary
 from pycaffe_lite.kernels.cpu.compiler import inline, kernel
 from pycaffe_lite.kernels.cpu.direct import with_gain
-from pycaffe_lite.kernels.cpu.layout import dense, pitch
 from pycaffe_lite.kernels.cpu.matmul import counting, merge_sums, pack, partial_sums, split
-from pycaffe_lite.kernels.cpu.memory import Allocator, allocate, derive, steps, temporary
-from pycaffe_lite.kernels.cpu.program import ceil_div, launch, table
-from pycaffe_lite.kernels.cpu.simd import Floats, Ints, absent, as_floats, as_ints, call, distance, given
-from pycaffe_lite.kernels.cpu.simd import offset_if_given
+from pycaffe_lite.kernels.cpu.memory import allocate
+from pycaffe_lite.kernels.cpu.program import launch, table
+from pycaffe_lite.kernels.cpu.simd import (
+    Floats,
+    Ints,
+    absent,
+    as_floats,
+    as_ints,
+    call,
+    distance,
+    given,
+    offset_if_given,
+)
 from pycaffe_lite.kernels.cpu.target import LANES, THREADS
 from pycaffe_lite.kernels.cpu.tile import multiply_panel, panel_width
 from pycaffe_lite.kernels.cpu.transform import transform
@@ -247,7 +256,8 @@ def backward_weights(dw: np.ndarray, dy: np.ndarray, x: np.ndarray, pad: tuple[i
             job_tiles = max(2, 512 // channels)
             launch(
                 _spread, ceil_div(last - first, job_tiles), routine, zeros, image, first, last - first, job_tiles,
-                channels, w, target, counting(positions) * steps(target)[1], steps(target)[0], holding=(x, dy),
+                channels, w, target, counting(positions) * steps(target)[1], steps(target)[0],
+                scratch=TABLES, holding=(x, dy),
             )  # fmt: skip
         jobs = [
             (i * dy_spread[0].size + start * dy_width, j * x_spread[0].size + start * width,

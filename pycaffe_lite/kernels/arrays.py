@@ -1,0 +1,103 @@
+"""Views and scratch memory, which are the same for every back end."""
+
+import contextlib
+import math
+from collections.abc import Callable, Hashable, Iterator, Sequence
+
+import numpy as np
+
+from pycaffe_lite.kernels import backend
+from pycaffe_lite.kernels.recording import Result, state
+
+Allocator = Callable[[tuple[int, ...]], np.ndarray]
+
+
+def address(array: np.ndarray) -> int:
+    return array.ctypes.data
+
+
+def steps(array: np.ndarray) -> list[int]:
+    """Strides in floats."""
+    return [stride // 4 for stride in array.strides]
+
+
+def constant(values: np.ndarray) -> np.ndarray:
+    """A numpy array's values, where kernels can read them."""
+    return np.array(values, np.float32)
+
+
+def temporary(shape: tuple[int, ...]) -> np.ndarray:
+    """Memory of unknown content that lasts for one layer's forward or backward."""
+    return state.recorder.temporary(shape) if state.recorder else backend().allocate(shape)
+
+
+def derive(key: Hashable, compute: Callable[[Allocator], Result]) -> Result:
+    """`compute(allocator)` makes arrays from the layer's parameters alone: packed or folded weights.
+
+    While parameters are being trained it is part of every pass. Otherwise it runs again only when they change.
+    """
+    return state.recorder.derive(key, compute) if state.recorder else compute(backend().allocate)
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def merged_axes(arrays: Sequence[np.ndarray]) -> list[tuple[int, list[int]]]:
+    """Each axis's size and every array's step along it: innermost first, merged wherever memory allows."""
+    shapes = {array.shape for array in arrays if array.ndim}
+    shape = np.broadcast_shapes(*shapes) if len(shapes) != 1 else next(iter(shapes))
+    axes = [
+        (size, [a.strides[i] // 4 if a.ndim >= -i and a.shape[i] > 1 else 0 for a in arrays])
+        for i, size in enumerate(shape, -len(shape))
+        if size != 1
+    ]
+    leader = max(range(len(arrays)), key=lambda i: arrays[i].size)
+    merged: list[tuple[int, list[int]]] = []
+    for size, steps in sorted(axes, key=lambda axis: abs(axis[1][leader]) or math.inf):
+        if merged and steps == [step * merged[-1][0] for step in merged[-1][1]]:
+            merged[-1] = merged[-1][0] * size, merged[-1][1]
+        else:
+            merged.append((size, steps))
+    return merged
+
+
+def to_last(array: np.ndarray) -> np.ndarray:
+    """(N, C, ...) seen as (N, ..., C)."""
+    return array.transpose(0, *range(2, array.ndim), 1)
+
+
+def pitch(pixels: np.ndarray) -> int:
+    """The floats from one pixel of an (..., C) array to the next, or 0 unless pixels are evenly spaced dense rows."""
+    if pixels.shape[-1] > 1 and pixels.strides[-1] != 4:
+        return 0
+    found, span = 0, 0
+    for size, stride in zip(pixels.shape[-2::-1], pixels.strides[-2::-1]):
+        if size > 1:
+            if stride <= 0 or (span and stride != span):
+                return 0
+            found, span = found or stride // 4, stride * size
+    return found or max(1, pixels.shape[-1])
+
+
+def dense(array: np.ndarray) -> np.ndarray:
+    """The array itself if it is C-contiguous, and otherwise a copy that is."""
+    if array.flags.c_contiguous:
+        return array
+    result = temporary(array.shape)
+    backend().copy(result, array)
+    return result
+
+
+@contextlib.contextmanager
+def writing(array: np.ndarray, *, contiguous: bool = False, update: bool = False) -> Iterator[np.ndarray]:
+    """Lends `array`, or a stand-in that has a pitch (or is contiguous) and is copied to it when the block ends.
+
+    With `update`, the stand-in starts with the array's values.
+    """
+    if array.flags.c_contiguous if contiguous else pitch(array):
+        yield array
+        return
+    stand_in = dense(array) if update else temporary(array.shape)
+    yield stand_in
+    backend().copy(array, stand_in)

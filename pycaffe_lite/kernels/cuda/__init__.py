@@ -1,0 +1,23 @@
+"""The CUDA back end. Functions are the CPU's, and work on the device twins of the numpy arrays that they are given."""
+
+from pycaffe_lite.kernels.arrays import constant, dense, derive, temporary, writing
+from pycaffe_lite.kernels.cuda.convolution import convolve, convolve_backward_data, convolve_backward_weights
+from pycaffe_lite.kernels.cuda.elementwise import apply, copy, fill, uniform
+from pycaffe_lite.kernels.cuda.matmul import matrix_product
+from pycaffe_lite.kernels.cuda.memory import allocate, download, export, move_to, synchronize, upload
+from pycaffe_lite.kernels.cuda.pooling import (
+    average_pool,
+    average_pool_backward,
+    max_pool,
+    max_pool_backward,
+    neighbour_sums,
+)
+from pycaffe_lite.kernels.cuda.program import Program
+from pycaffe_lite.kernels.cuda.reductions import add_sums, softmax
+
+__all__ = [
+    "Program", "add_sums", "allocate", "apply", "average_pool", "average_pool_backward", "constant", "convolve",
+    "convolve_backward_data", "convolve_backward_weights", "copy", "dense", "derive", "download", "export", "fill",
+    "matrix_product", "max_pool", "max_pool_backward", "move_to", "neighbour_sums", "softmax", "synchronize",
+    "temporary", "uniform", "upload", "writing",
+]  # fmt: skip

@@ -1,0 +1,74 @@
+"""Turns a kernel into a cubin, with no need of a GPU or a driver, and keeps it on disk."""
+
+import functools
+import re
+from types import SimpleNamespace
+from typing import Any
+from unittest import mock
+
+import numba
+from numba import types
+
+from pycaffe_lite.kernels.cpu import cache
+from pycaffe_lite.kernels.cuda.device import Kernel, Launch, Pointer
+from pycaffe_lite.kernels.cuda.language import cuda
+from pycaffe_lite.log import note_once
+
+Capability = tuple[int, int]
+
+
+def numba_type(value: Any) -> Any:
+    if isinstance(value, Pointer):
+        return types.CPointer(numba.from_dtype(value.dtype))
+    if isinstance(value, tuple):
+        return types.BaseTuple.from_types([numba_type(item) for item in value], type(value))
+    return types.float32 if isinstance(value, float) else types.int32
+
+
+def to_ptx(kernel: Kernel, signature: Any, threads: int, capability: Capability) -> str:
+    # numba-cuda compiles the functions that a kernel calls for whichever device it finds current.
+    device = SimpleNamespace(compute_capability=capability)
+    with mock.patch("numba.cuda.dispatcher.get_current_device", lambda: device):
+        return cuda.compile_ptx(kernel.function, tuple(signature), cc=capability, launch_bounds=threads)[0]
+
+
+def to_cubin(ptx: str, capability: Capability) -> tuple[bytes, str]:
+    """Also the assembler's report of registers and spills. Unlike PTX, a cubin loads under an older driver."""
+    from cuda.bindings import nvjitlink
+
+    options = ["-arch=sm_{}{}".format(*capability), "-verbose", "-no-cache"]
+    linker, source = nvjitlink.create(len(options), options), ptx.encode()
+    try:
+        nvjitlink.add_data(linker, nvjitlink.InputType.PTX, source, len(source), "kernel.ptx")
+        nvjitlink.complete(linker)
+        nvjitlink.get_linked_cubin(linker, cubin := bytearray(nvjitlink.get_linked_cubin_size(linker)))
+        nvjitlink.get_info_log(linker, report := bytearray(nvjitlink.get_info_log_size(linker)))
+    finally:
+        nvjitlink.destroy(linker)
+    return bytes(cubin), report.decode()
+
+
+@functools.cache
+def _binary(kernel: Kernel, signature: Any, threads: int, capability: Capability) -> tuple[bytes, bytes]:
+    import numba_cuda
+    from cuda.bindings import nvjitlink
+
+    names = [(function.__module__, function.__qualname__) for function in (kernel.function, kernel.formula) if function]
+    name = f"cuda_{cache.digest(names, kernel.variant, str(signature), threads, capability)}"
+    version = None
+    if all(module.startswith("pycaffe_lite.") for module, _ in names):  # no digest can vouch for a user's formula
+        sources = [cache.source_digest(module) for module in (__name__, *(module for module, _ in names))]
+        version = cache.digest(numba.__version__, numba_cuda.__version__, nvjitlink.version(), sources)
+    if not (content := version and cache.read(name, version)):
+        note_once("Compiling kernels for this GPU. They are kept on disk, so later runs start at once.")
+        ptx = to_ptx(kernel, signature, threads, capability)
+        content = re.findall(r"\.entry\s+([\w$]+)", ptx)[0].encode() + b"\n" + to_cubin(ptx, capability)[0]
+        if version:
+            cache.write(name, version, content)
+    entry, _, cubin = content.partition(b"\n")
+    return entry, cubin
+
+
+def binary(launch: Launch, capability: Capability) -> tuple[bytes, bytes]:
+    """The kernel's name in its cubin, and the cubin."""
+    return _binary(launch.kernel, numba_type(launch.arguments), launch.threads, capability)

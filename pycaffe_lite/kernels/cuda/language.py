@@ -1,0 +1,185 @@
+"""What kernels are written with: numba.cuda for loops and barriers, and `unrolled` functions for straight-line code.
+
+An unrolled function runs once, while its kernel compiles, on stand-ins that write LLVM instructions. So its loops
+vanish, its tuples live in registers, and its arithmetic is float32 and int32 whatever literals it holds. That is how
+formulas reach the GPU. Under numba's simulator the same function simply runs on numbers.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import config, cuda, types
+
+from pycaffe_lite.errors import CaffeError
+from pycaffe_lite.kernels.scalar import Value
+
+__all__ = ["SIMULATED", "ZERO", "cuda", "device_function", "load_four", "shared_floats", "unrolled", "when"]
+
+SIMULATED = bool(config.ENABLE_CUDASIM)  # type: ignore[attr-defined]
+ZERO = np.float32(0)
+FLOAT, INT = ir.FloatType(), ir.IntType(32)
+NUMBA_TYPES = {FLOAT: types.float32, INT: types.int32, FLOAT.as_pointer(): types.CPointer(types.float32)}
+LIBRARY = {"exp": "__nv_expf", "log": "__nv_logf", "sqrt": "__nv_sqrtf", "absolute": "__nv_fabsf"}
+_ARITHMETIC = {"add": "add", "subtract": "sub", "multiply": "mul", "divide": "div"}
+_COMPARISONS = {
+    "less": "<",
+    "less_equal": "<=",
+    "greater": ">",
+    "greater_equal": ">=",
+    "equal": "==",
+    "not_equal": "!=",
+}
+
+if not SIMULATED:
+    vars(np).setdefault("row_stack", np.vstack)  # numba-cuda's compiler needs this name, which numpy 2.5 dropped
+
+
+class Register(np.lib.mixins.NDArrayOperatorsMixin):
+    """A number, a condition or a pointer in an unrolled function. `divmod` takes no negative numbers."""
+
+    def __init__(self, builder: Any, code: Any) -> None:
+        self.builder, self.code = builder, code
+
+    def __bool__(self) -> bool:
+        raise CaffeError("a formula cannot branch on its values.", hint="Use scalar.where, `&` and `|`.")
+
+    def _as(self, kind: Any, value: Value) -> Any:
+        if not isinstance(value, Register):
+            return kind(float(np.float32(value)) if kind == FLOAT else int(value))
+        return value.code if value.code.type == kind else self.builder.uitofp(value.code, kind)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *values: Value, out: object = None) -> Value:
+        b, name = self.builder, ufunc.__name__
+        kinds = [v.code.type if isinstance(v, Register) else FLOAT if isinstance(v, float) else INT for v in values]
+        kind = FLOAT if FLOAT in kinds else self.code.type
+        x = [self._as(kind, value) for value in values]
+        if name == "divmod":
+            return Register(b, b.udiv(*x)), Register(b, b.urem(*x))
+        if name in _ARITHMETIC:
+            return Register(b, getattr(b, "f" * (kind == FLOAT) + _ARITHMETIC[name])(*x))
+        if name in _COMPARISONS:
+            compare = b.icmp_signed if kind == INT else b.fcmp_unordered if name == "not_equal" else b.fcmp_ordered
+            return Register(b, compare(_COMPARISONS[name], *x))
+        if name in ("bitwise_and", "bitwise_or"):
+            return Register(b, b.and_(*x) if name == "bitwise_and" else b.or_(*x))
+        if name == "negative":
+            return self * -1
+        if name not in LIBRARY:
+            raise CaffeError(f"a formula cannot use {name}.", hint="pycaffe_lite.scalar has the functions that it can.")
+        known = b.module.globals.get(LIBRARY[name])
+        return Register(b, b.call(known or ir.Function(b.module, ir.FunctionType(FLOAT, [FLOAT]), LIBRARY[name]), x))
+
+    def __array_function__(self, function: Any, kinds: object, values: Any, keywords: object) -> Value:
+        if function is not np.where:
+            return NotImplemented
+        condition, *choices = values
+        if not isinstance(condition, Register):
+            return choices[not condition]
+        return Register(self.builder, self.builder.select(condition.code, *(self._as(FLOAT, x) for x in choices)))
+
+    def element(self, index: Value) -> Any:
+        return self.builder.gep(self.code, [self._as(INT, index)], inbounds=True)
+
+    def __getitem__(self, index: Value) -> "Register":
+        return Register(self.builder, self.builder.load(self.element(index)))
+
+    def __setitem__(self, index: Value, value: Value) -> None:
+        self.builder.store(self._as(FLOAT, value), self.element(index))
+
+
+def when(condition: Value, then: Callable[[], tuple], otherwise: Callable[[], tuple] = tuple) -> tuple:
+    """`if` for unrolled functions. Both branches give the same number of floats."""
+    if not isinstance(condition, Register):
+        return then() if condition else otherwise()
+    builder, ends = condition.builder, []
+    with builder.if_else(condition.code) as branches:
+        for branch, function in zip(branches, (then, otherwise)):
+            with branch:
+                ends.append(([condition._as(FLOAT, value) for value in function()], builder.block))
+    results = [builder.phi(FLOAT) for _ in ends[0][0]]
+    for values, block in ends:
+        for result, value in zip(results, values, strict=True):
+            result.add_incoming(value, block)
+    return tuple(Register(builder, result) for result in results)
+
+
+def load_four(pointer: Value, index: Value) -> tuple:
+    """Four floats in one instruction. The first must lie at a multiple of 16 bytes."""
+    if not isinstance(pointer, Register):
+        return pointer.load_four(index)
+    builder = pointer.builder
+    vector = builder.load(builder.bitcast(pointer.element(index), ir.VectorType(FLOAT, 4).as_pointer()), align=16)
+    return tuple(Register(builder, builder.extract_element(vector, INT(lane))) for lane in range(4))
+
+
+def _unpack(builder: Any, kind: Any, code: Any) -> Value:
+    if not isinstance(kind, types.BaseTuple):
+        return Register(builder, builder.trunc(code, INT) if isinstance(kind, types.Integer) else code)
+    items = (_unpack(builder, item, builder.extract_value(code, i)) for i, item in enumerate(kind))
+    return kind.instance_class(*items) if isinstance(kind, types.BaseNamedTuple) else tuple(items)
+
+
+def _pack(context: Any, builder: Any, value: Value) -> tuple[Any, Any]:
+    """A result's numba type, and its code. Literals are floats."""
+    if value is None:
+        return types.none, context.get_dummy_value()
+    if isinstance(value, tuple):
+        kinds, codes = zip(*(_pack(context, builder, item) for item in value))
+        kind = types.BaseTuple.from_types(kinds)
+        return kind, context.make_tuple(builder, kind, codes)
+    code = value.code if isinstance(value, Register) else FLOAT(float(value))
+    return NUMBA_TYPES[code.type], code
+
+
+def _intrinsic(write: Callable[..., Value]) -> Any:
+    """Lets kernels call `write(builder, *arguments)`, without the builder."""
+    from numba.cuda.descriptor import cuda_target
+    from numba.cuda.extending import intrinsic
+
+    def call(typing_context: Any, *kinds: Any) -> Any:
+        context, packed = cuda_target.target_context, types.StarArgTuple.from_types(list(map(types.unliteral, kinds)))
+
+        def run(builder: Any, code: Any) -> tuple[Any, Any]:
+            return _pack(context, builder, write(builder, *_unpack(builder, packed, code)))
+
+        # A rehearsal in a module that is thrown away shows the result's type.
+        rehearsal = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), [context.get_value_type(packed)]), "f")
+        result, _ = run(ir.IRBuilder(rehearsal.append_basic_block()), rehearsal.args[0])
+        return result(packed), lambda context, builder, signature, codes: run(builder, codes[0])[1]
+
+    return intrinsic(call)
+
+
+def unrolled(function: Callable[..., Value]) -> Any:
+    """For functions that kernels call. Those that they call in turn stay plain."""
+    return function if SIMULATED else _intrinsic(lambda builder, *values: function(*values))
+
+
+@functools.cache
+def device_function(function: Callable[..., Value]) -> Any:
+    """For functions that kernels call and that numba compiles."""
+    if SIMULATED:
+        return function
+    from numba.cuda.extending import register_jitable
+
+    return register_jitable(function)
+
+
+def shared_floats(count: int) -> Any:
+    """A function that gives a kernel its shared memory, aligned for `load_four`."""
+    if SIMULATED:  # blocks take turns, so they can all use one array
+        from pycaffe_lite.kernels.cuda.simulator import Cells
+
+        cells = Cells(np.full(count, np.nan, np.float32), 0)
+        return lambda: cells
+
+    def declare(builder: Any) -> Register:
+        kind = ir.ArrayType(FLOAT, count)
+        memory = ir.GlobalVariable(builder.module, kind, builder.module.get_unique_name("shared"), addrspace=3)
+        memory.linkage, memory.align, memory.initializer = "internal", 16, kind(ir.Undefined)
+        return Register(builder, builder.bitcast(builder.addrspacecast(memory, kind.as_pointer()), FLOAT.as_pointer()))
+
+    return _intrinsic(declare)

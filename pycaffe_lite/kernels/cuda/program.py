@@ -1,0 +1,74 @@
+"""A list of kernel launches, which replays as a CUDA graph."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from pycaffe_lite.kernels.arrays import ceil_div
+from pycaffe_lite.kernels.cuda.device import Kernel, Launch, converted
+from pycaffe_lite.kernels.cuda.memory import Twin, device, twin_of, upload
+from pycaffe_lite.kernels.recording import state
+
+
+class _Launches:
+    """Launches with no Python between them."""
+
+    def __init__(self) -> None:
+        self.launches: list[Launch] = []
+        self.written: set[Twin] = set()
+        self.refreshed: list[np.ndarray] = []
+        self._graph: Any = None
+
+    def __call__(self) -> None:
+        graph = self._graph = self._graph or device().graph(self.launches)
+        for array in self.refreshed:
+            upload(array)
+        graph.run()
+        for twin in self.written:
+            twin.known, twin.writer = 0, graph
+
+
+class Program:
+    def __init__(self) -> None:
+        self._parts: list[Callable[[], None]] = []
+        self._held: list[object] = []  # a twin is forgotten with its array
+
+    def add(self, launch: Launch, writes: Sequence[np.ndarray], refreshes: Sequence[np.ndarray]) -> None:
+        if not (self._parts and isinstance(part := self._parts[-1], _Launches)):
+            self._parts.append(part := _Launches())
+        part.launches.append(launch._replace(arguments=converted(launch.arguments, _argument)))
+        part.written.update(map(twin_of, writes))
+        part.refreshed += refreshes
+        self._held.append(launch.arguments)
+
+    def add_call(self, call: Callable[[], None]) -> None:
+        """The call waits for the GPU only if it reads what a kernel wrote, which a data layer's labels are not."""
+        self._parts.append(call)
+
+    def run(self) -> None:
+        for part in self._parts:
+            part()
+
+
+def _argument(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return twin_of(value).pointer(value)
+    return value if isinstance(value, float) else int(value)
+
+
+def launch(
+    kernel: Kernel, blocks: int, *arguments: Any, writes: Sequence[np.ndarray], refreshes: Sequence[np.ndarray] = (),
+    threads: int = 0,
+) -> None:  # fmt: skip
+    """An array is passed as a pointer. Those in `refreshes` are the host's to change, and are sent before each run."""
+    if blocks:
+        program = state.recorder.program if state.recorder else Program()
+        program.add(Launch(kernel, blocks, threads or device().threads, arguments), writes, refreshes)
+        if not state.recorder:
+            program.run()
+
+
+def blocks_for(count: int) -> int:
+    """For a kernel whose threads stride over `count` items."""
+    return min(ceil_div(count, device().threads), device().blocks)
