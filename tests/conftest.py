@@ -1,0 +1,43 @@
+import math
+
+import numpy as np
+import pytest
+
+GUARD = 256
+CANARY = np.array(0x7FC0BEEF, np.uint32).view(np.float32)  # a NaN, so that using one shows in the results too
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def guard_bands(monkeypatch):
+    """Puts every buffer, temporary and scratch area between bands that no kernel may write."""
+    from pycaffe_lite.kernels import cpu, recording
+    from pycaffe_lite.kernels.cpu import threads
+
+    blocks = []
+
+    def intact(band):
+        return (band.view(np.uint32) == CANARY.view(np.uint32)).all()
+
+    def guarded(shape, content=0):
+        blocks.append(block := np.full(math.prod(shape) + 2 * GUARD, CANARY))
+        block[GUARD:-GUARD] = content
+        return block[GUARD:-GUARD].reshape(shape)
+
+    def run(team, launches, count, scratch, parallel, unguarded=threads.Team.run):
+        if scratch + GUARD > team._scratch_floats:
+            team._grow_scratch(scratch + GUARD)
+        team._scratch[:, : scratch + GUARD] = CANARY
+        unguarded(team, launches, count, scratch, parallel)
+        assert intact(team._scratch[:, scratch : scratch + GUARD])
+
+    monkeypatch.setattr(cpu, "allocate", guarded)
+    monkeypatch.setattr(recording.Recorder, "temporary", lambda self, shape: guarded(shape, CANARY))
+    monkeypatch.setattr(threads.Team, "run", run)
+    yield
+    assert blocks
+    assert all(intact(block[:GUARD]) and intact(block[-GUARD:]) for block in blocks)

@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+
+from pycaffe_lite.kernels import cpu, formulas, scalar
+
+
+def scattered(rng, shape):
+    """Random values behind a random order of axes and random gaps."""
+    order, gaps = rng.permutation(len(shape)), rng.integers(2, size=len(shape))
+    whole = rng.standard_normal([shape[i] + 3 * gaps[i] for i in order], np.float32).transpose(np.argsort(order))
+    return whole[(..., *map(slice, shape))]
+
+
+def random_shape(rng):
+    return tuple(rng.choice([1, 2, 7, 16, 33, 70], rng.integers(1, 4)).tolist())
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_copy_takes_any_layout_to_any_other(seed):
+    rng = np.random.default_rng(seed)
+    shape = random_shape(rng)
+    target, source = scattered(rng, shape), scattered(rng, shape)
+    cpu.copy(target, source)
+    np.testing.assert_array_equal(target, source)
+
+
+@pytest.mark.parametrize("shape", [(5, 3, 9), (40, 300, 19), (3, 2, 40000)])
+@pytest.mark.parametrize("axes", [(0,), (2,), (0, 1), (0, 2), (0, 1, 2)])
+def test_sums_run_over_the_broadcast_axes(rng, shape, axes):
+    x = rng.standard_normal(shape, np.float32)
+    want = 1 + np.square(x, dtype=float).sum(axes, keepdims=True)
+    total = np.ones(want.shape, np.float32)
+    cpu.add_sums(formulas.multiply, total, x, x)
+    np.testing.assert_allclose(total, want, rtol=1e-5)
+
+
+def exponential(x):
+    return scalar.exp(x)
+
+
+def logarithm(x):
+    return scalar.log(x)
+
+
+@pytest.mark.parametrize(
+    ("formula", "definition"),
+    [(exponential, np.exp), (logarithm, np.log), (formulas.tanh, np.tanh), (formulas.sigmoid, lambda x: 1 / (1 + np.exp(-x)))],
+)  # fmt: skip
+def test_functions_are_accurate_over_the_whole_range(formula, definition):
+    magnitudes = np.concatenate([np.geomspace(1e-30, 1e30, 3000), np.linspace(0, 100, 3000), [np.inf, np.nan]])
+    x = np.concatenate([magnitudes, -magnitudes]).astype(np.float32)
+    y = np.empty_like(x)
+    cpu.apply(formula, y, x)
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(y, definition(x.astype(float)).astype(np.float32), rtol=1e-6, atol=2e-38)
+
+
+def test_denormals_are_flushed_in_kernels_only():
+    x = np.full(3, 1e-30, np.float32)
+    cpu.apply(formulas.multiply, x, x, 1e-10)
+    assert np.float32(1e-30) * np.float32(1e-10) > 0
+    assert not x.any() or not cpu.target.IS_X86
