@@ -34,6 +34,7 @@ def draw_boxes(image: np.ndarray, findings: list[Finding]) -> np.ndarray:
     pen, row = ImageDraw.Draw(picture), round(1.3 * font.size)
     for each in reversed(findings):  # the best on top
         box, colour, caption = [zoom * edge for edge in each["box"]], _colour(each["class"]), _caption(each)
+        pen.rectangle(box, outline="black", width=font.size // 6 + 1)  # shows on a pale picture
         pen.rectangle(box, outline=colour, width=font.size // 6)
         length = font.getlength(caption) + 4
         left, top = max(0, min(box[0], picture.width - length)), max(0, box[1] - row)
@@ -52,7 +53,8 @@ def _canvas(image: np.ndarray) -> tuple[Any, int, Any]:
 
 
 def _caption(finding: Finding) -> str:
-    return f"{finding['score']:.2f} {finding['label'][:60]}"
+    name = f"class {finding['class']}" if finding["label"] == str(finding["class"]) else finding["label"][:60]
+    return f"{finding['score']:.2f} {name}"
 
 
 def _colour(index: int) -> tuple[int, ...]:

@@ -26,7 +26,7 @@ def classify(args: argparse.Namespace) -> None:
         raise CaffeError(f"blob {output} is not a row of scores for each picture.", where=args.model, hint=hint)
     if run.labels and len(run.labels) != classes:
         raise CaffeError(f"it has {len(run.labels)} names, and blob {output} has {classes} classes.", where=args.labels)
-    resized = args.resize or (mean_size if np.greater_equal(mean_size, run.size).all() else run.size)
+    resized: pictures.Size = args.resize or (mean_size if np.greater_equal(mean_size, run.size).all() else run.size)
     check_new_size(*resized, "the height and width of --resize")
     if np.less(resized, run.size).any():
         raise CaffeError(f"--resize {resized} is smaller than the input {run.input}.", hint="Reshape that with --size.")

@@ -4,6 +4,7 @@ import argparse
 import json
 import math
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -77,12 +78,12 @@ class PictureRun:
         self.args = args
         self.files = _find_pictures(args.pictures)
         self.copies = _plan_copies(self.files, args.annotate, args.overwrite) if args.annotate else {}
-        self.labels = [line for _, line in numbered_lines(args.labels)] if args.labels else []
+        self.labels = _read_labels(args.labels) if args.labels else []
         self.net = _load_net(args)
         self.input = self.net.blobs[self.net.inputs[0]]
         self.output = self.net.blobs[args.blob or [name for tops in self.net.top_names.values() for name in tops][-1]]
-        batch, channels, *own_size = self.input.shape
-        self.size: Size = args.size or tuple(own_size)  # type: ignore[assignment]
+        batch, channels, height, width = self.input.shape
+        self.size: Size = args.size or (height, width)
         images.check_new_size(*self.size, "the input's height and width")
         self.input.reshape(args.batch_size or max(1, min(batch, len(self.files))), channels, *self.size)
         self.net.reshape()
@@ -117,7 +118,9 @@ class PictureRun:
             self.net.forward()
             output = self.output.read()
             if not np.isfinite(output).all():
-                raise CaffeError("the net's results are not finite.", where=batch[0].path, hint="Check --scale.")
+                raise CaffeError(
+                    "the net's results are not finite.", where=batch[0].path, hint="Check --mean and --scale."
+                )
             yield batch, output
 
     def report(self, results: Iterable[tuple[Path, list[Finding]]], key: str, draw: Callable[..., np.ndarray]) -> None:
@@ -191,6 +194,15 @@ def _plan_copies(files: dict[Path, Path], folder: Path, overwrite: bool) -> dict
             raise CaffeError("this file already exists.", where=copy, hint="Pass --overwrite to replace it.")
         sources[copy] = path
     return {path: copy for copy, path in sources.items()}
+
+
+def _read_labels(path: Path) -> list[str]:
+    labels = [line for _, line in numbered_lines(path)]
+    if any(re.match(r"item\s*\{", line) for line in labels):
+        raise CaffeError(
+            "this is a label map, not a list.", where=path, hint="Write a name on each line, from class 0."
+        )
+    return labels
 
 
 def _read_mean(text: str) -> np.ndarray:

@@ -25,7 +25,7 @@ def test(args: argparse.Namespace) -> None:
     net.require_trained(args.weights)
     if net.inputs:
         hint = "Give the prototxt that has a data layer for the TEST phase."
-        raise CaffeError(f"nothing fills its input {net.inputs[0]!r}, so there is no score.", where=args.model, hint=hint)
+        raise CaffeError(f"nothing fills its input {net.inputs[0]!r}.", where=args.model, hint=hint)
     logger.info(f"Running for {args.iterations} iterations.")
     scores, loss = Scores(net), 0.0
     for batch in range(args.iterations):
