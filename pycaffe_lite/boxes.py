@@ -1,0 +1,100 @@
+"""Box geometry: anchors, decoding, overlap and suppression.
+
+Boxes are float32 arrays whose first axis holds x1, y1, x2 and y2, so that each side is a dense row. `inclusive` is the
+R-CNN convention, in which x2 and y2 name a box's last pixel and its sides are longer by 1.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from pycaffe_lite.kernels.scalar import Value, maximum, minimum, where
+
+Floats = Sequence[float] | np.ndarray
+
+
+def round_half_away(x: np.ndarray) -> np.ndarray:
+    """C's `round`. numpy's takes a half to the even neighbour."""
+    return np.trunc(x + np.copysign(0.5, x, dtype=np.float64)).astype(x.dtype)
+
+
+def from_centers(centers: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Both have x and y on their first axis."""
+    half = sizes / 2
+    return np.concatenate([centers - half, centers + half], dtype=np.float32)
+
+
+def ssd_anchors(min_sizes: Floats, max_sizes: Floats, ratios: Floats) -> np.ndarray:
+    """(4, A) round the origin. For each min size: its square, a larger one, and a box of each width-to-height ratio."""
+    sides, roots = np.array(min_sizes)[:, None], np.sqrt(ratios)
+    squares = [sides, np.sqrt(sides * np.array(max_sizes)[:, None])] if len(max_sizes) else [sides]
+    sizes = np.stack([np.hstack([*squares, sides * roots]), np.hstack([*squares, sides / roots])])
+    return from_centers(np.zeros((2, 1)), sizes.reshape(2, -1))
+
+
+def rcnn_anchors(base_size: float, ratios: Floats, scales: Floats) -> np.ndarray:
+    """(4, A), inclusive, round the centre of the first `base_size` pixels. Each height-to-width ratio at each scale."""
+    widths = round_half_away(base_size / np.sqrt(ratios))
+    sizes = np.stack([widths, round_half_away(widths * ratios)])[:, :, None] * np.array(scales)
+    return from_centers(np.full((2, 1), (base_size - 1) / 2), sizes.reshape(2, -1) - 1)
+
+
+def on_grid(anchors: np.ndarray, xs: np.ndarray, ys: np.ndarray) -> np.ndarray:
+    """The (4, A) anchors moved to every point, row by row: (4, len(ys) * len(xs) * A)."""
+    shifts = np.stack(np.meshgrid(xs, ys) * 2, dtype=np.float32)
+    return (shifts[..., None] + anchors[:, None, None]).reshape(4, -1)
+
+
+def sizes_of(boxes: np.ndarray, inclusive: bool = False) -> np.ndarray:
+    """The widths and the heights."""
+    return boxes[2:] - boxes[:2] + np.float32(inclusive)
+
+
+def decode_centers(anchors: np.ndarray, offsets: np.ndarray, inclusive: bool = False) -> np.ndarray:
+    """Moves each centre by offsets[:2] times the anchor's size, and multiplies the size by exp(offsets[2:]).
+
+    As in Faster R-CNN, an inclusive anchor's extra pixel is not taken off the result again.
+    """
+    sizes = sizes_of(anchors, inclusive)
+    return from_centers(anchors[:2] + (offsets[:2] + 0.5) * sizes, sizes * np.exp(offsets[2:]))
+
+
+def decode_corners(anchors: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """Moves each side by its offset times the anchor's size."""
+    return anchors + offsets * np.concatenate([sizes_of(anchors)] * 2)
+
+
+def clip(boxes: np.ndarray, right: float, bottom: float) -> None:
+    """Cuts the boxes, in place, to the rectangle from the origin to (right, bottom)."""
+    np.clip(boxes[0::2], 0, right, out=boxes[0::2])
+    np.clip(boxes[1::2], 0, bottom, out=boxes[1::2])
+
+
+def iou(x1: Value, y1: Value, x2: Value, y2: Value, left: Value, top: Value, right: Value, bottom: Value) -> Value:
+    """Intersection over union. It is a formula: kernels compile it, and `iou(*a, *b)` broadcasts numpy boxes."""
+    width, height = minimum(x2, right) - maximum(x1, left), minimum(y2, bottom) - maximum(y1, top)
+    shared = maximum(width, 0) * maximum(height, 0)
+    return shared / where(shared > 0, (x2 - x1) * (y2 - y1) + (right - left) * (bottom - top) - shared, 1)
+
+
+def suppress(
+    boxes: np.ndarray, scores: np.ndarray, threshold: float, *, floor: float = -math.inf, candidates: int = -1,
+    limit: int = -1, eta: float = 1, inclusive: bool = False,
+) -> tuple[np.ndarray, np.ndarray]:  # fmt: skip
+    """Non-maximum suppression in each row of `scores` (groups, count), for `boxes` (4, groups or 1, count).
+
+    Of the best `candidates` that score above `floor`, keeps up to `limit` whose IoU with each better one kept is at
+    most `threshold`. A negative count means all. While above 0.5, the threshold is multiplied by `eta` at each keep.
+    Returns the groups and the indices of those kept: by group, then by falling score, then by index.
+    """
+    from pycaffe_lite.kernels.cpu.suppression import greedy_suppression
+
+    groups, count = scores.shape
+    if inclusive:
+        boxes = np.concatenate([boxes[:2], boxes[2:] + 1])
+    boxes = np.broadcast_to(np.ascontiguousarray(boxes, np.float32), (4, groups, count))
+    candidates = count if candidates < 0 else min(candidates, count)
+    limit = candidates if limit < 0 else min(limit, candidates)
+    kept = greedy_suppression(iou, boxes, np.asarray(scores, np.float32), floor, candidates, limit, threshold, eta)
+    return np.nonzero(kept >= 0)[0], kept[kept >= 0]
