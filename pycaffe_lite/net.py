@@ -30,22 +30,23 @@ LayerCallback = Callable[[int], object]
 
 
 class Net:
-    """`Net(model, phase, weights=None)`, or in the old order `Net(model, weights, phase)`.
+    """`Net(network_file, phase, weights=None)`, or in the old order `Net(network_file, weights, phase)`.
 
-    `model` is a prototxt's path, a NetParameter or a NetSpec. `keep` lists the blobs that will be read besides the
+    The first is a prototxt's path, a NetParameter or a NetSpec. `keep` lists the blobs that will be read besides the
     inputs and outputs, which lets the net fuse layers and reuse the others' memory. `forward_only` does without
     gradients even if the net has a loss. `folders` are searched for files that are not in the working directory.
     """
 
     def __init__(
-        self, model: Any, phase: Any, level: Any = 0, stages: Iterable[str] | None = None, weights: PathLike | None = None,
-        *, keep: Iterable[str] | None = None, forward_only: bool = False, folders: Sequence[Path] = (),
+        self, network_file: Any, phase: Any, level: Any = 0, stages: Iterable[str] | None = None,
+        weights: PathLike | None = None, *, keep: Iterable[str] | None = None, forward_only: bool = False,
+        folders: Sequence[Path] = (),
     ) -> None:  # fmt: skip
         if isinstance(phase, str | os.PathLike) and phase not in ("TRAIN", "TEST"):
             weights, phase, level = phase, level, 0
-        if isinstance(model, str | os.PathLike):
-            folders = [Path(model).parent, *folders]
-        param = insert_splits(filter_layers(read_net(model), phase, level, stages or ()))
+        if isinstance(network_file, str | os.PathLike):
+            folders = [Path(network_file).parent, *folders]
+        param = insert_splits(filter_layers(read_net(network_file), phase, level, stages or ()))
         self.name: str = param.name
         self.phase: int = param.state.phase
         nodes, blobs = wiring.wire(param, folders)

@@ -65,7 +65,7 @@ def test_a_training_loop_that_watches_its_nets():
     assert np.array_equal(test_net.blobs["data"].data, batch)
     assert (test_net.blobs["ip2"].data.argmax(1) == test_net.blobs["label"].data).mean() > 0.75
     assert solver.lr == pytest.approx(0.01 * (1 + 1e-4 * 60) ** -0.75)
-    deploy = caffe.Net("lenet_deploy.prototxt", caffe.TEST)
+    deploy = caffe.Net(network_file="lenet_deploy.prototxt", phase=caffe.TEST)
     solver.share_weights(deploy)
     assert np.array_equal(deploy.params["ip2"][0].data, solver.net.params["ip2"][0].data)
 
