@@ -4,6 +4,7 @@ import logging
 import time
 from typing import Any, NoReturn
 
+from pycaffe_lite import devices
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.log import logger
 
@@ -19,10 +20,12 @@ class Timer:
 
     def start(self) -> None:
         if self._started is None:
+            devices.synchronize()
             self._started = time.perf_counter()
 
     def stop(self) -> None:
         if self._started is not None:
+            devices.synchronize()
             self._seconds, self._started = time.perf_counter() - self._started, None
 
     @property

@@ -56,7 +56,7 @@ def _run(words: list[str]) -> None:
     module = importlib.import_module(f"{__name__}.{COMMANDS[name][0]}")
     parser = argparse.ArgumentParser(f"pycaffe-lite {name}", description=COMMANDS[name][1], allow_abbrev=False)
     getattr(module, f"{name}_arguments")(parser)
-    getattr(module, name)(parser.parse_args(words))
+    getattr(module, name)(parser.parse_intermixed_args(words))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -84,7 +84,7 @@ class PictureRun:
         self.output = self.net.blobs[args.blob or [name for tops in self.net.top_names.values() for name in tops][-1]]
         batch, channels, height, width = self.input.shape
         self.size: Size = args.size or (height, width)
-        images.check_new_size(*self.size, "the input's height and width")
+        images.check_new_size(self.size[0], self.size[1], "the input's height and width")
         self.input.reshape(args.batch_size or max(1, min(batch, len(self.files))), channels, *self.size)
         self.net.reshape()
         self.mean, self.scale = _read_mean(args.mean), np.array(args.scale, np.float32).reshape(-1, 1, 1)
