@@ -10,6 +10,7 @@ from pycaffe_lite.kernels import backend
 from pycaffe_lite.kernels.recording import Result, state
 
 Allocator = Callable[[tuple[int, ...]], np.ndarray]
+Copier = Callable[[np.ndarray, np.ndarray], None]
 
 
 def address(array: np.ndarray) -> int:
@@ -80,17 +81,19 @@ def pitch(pixels: np.ndarray) -> int:
     return found or max(1, pixels.shape[-1])
 
 
-def dense(array: np.ndarray) -> np.ndarray:
+def dense_by(copy: Copier, array: np.ndarray) -> np.ndarray:
     """The array itself if it is C-contiguous, and otherwise a copy that is."""
     if array.flags.c_contiguous:
         return array
     result = temporary(array.shape)
-    backend().copy(result, array)
+    copy(result, array)
     return result
 
 
 @contextlib.contextmanager
-def writing(array: np.ndarray, *, contiguous: bool = False, update: bool = False) -> Iterator[np.ndarray]:
+def writing_by(
+    copy: Copier, array: np.ndarray, *, contiguous: bool = False, update: bool = False
+) -> Iterator[np.ndarray]:
     """Lends `array`, or a stand-in that has a pitch (or is contiguous) and is copied to it when the block ends.
 
     With `update`, the stand-in starts with the array's values.
@@ -98,6 +101,6 @@ def writing(array: np.ndarray, *, contiguous: bool = False, update: bool = False
     if array.flags.c_contiguous if contiguous else pitch(array):
         yield array
         return
-    stand_in = dense(array) if update else temporary(array.shape)
+    stand_in = dense_by(copy, array) if update else temporary(array.shape)
     yield stand_in
-    backend().copy(array, stand_in)
+    copy(array, stand_in)

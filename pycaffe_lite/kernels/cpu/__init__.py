@@ -1,10 +1,10 @@
 """The CPU back end. Functions take float32 numpy arrays, results first, and work out the launches from their strides."""
 
-from pycaffe_lite.kernels.arrays import constant, dense, derive, temporary, writing
+from pycaffe_lite.kernels.arrays import constant, derive, temporary
 from pycaffe_lite.kernels.cpu.channels import neighbour_sums, softmax
 from pycaffe_lite.kernels.cpu.convolution import convolve, convolve_backward_data, convolve_backward_weights
 from pycaffe_lite.kernels.cpu.elementwise import add_sums, apply, fill
-from pycaffe_lite.kernels.cpu.layout import copy
+from pycaffe_lite.kernels.cpu.layout import copy, dense, writing
 from pycaffe_lite.kernels.cpu.linear import matrix_product
 from pycaffe_lite.kernels.cpu.memory import allocate
 from pycaffe_lite.kernels.cpu.noise import uniform

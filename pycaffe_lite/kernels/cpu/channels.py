@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from pycaffe_lite.kernels.arrays import ceil_div, pitch, writing
+from pycaffe_lite.kernels.arrays import ceil_div, pitch
 from pycaffe_lite.kernels.cpu.compiler import Kernel, kernel
-from pycaffe_lite.kernels.cpu.layout import as_pixels
+from pycaffe_lite.kernels.cpu.layout import as_pixels, writing
 from pycaffe_lite.kernels.cpu.program import launch
 from pycaffe_lite.kernels.cpu.simd import Floats, first_lanes, load, max_of_lanes, splat, store, sum_of_lanes
 from pycaffe_lite.kernels.cpu.target import LANES

@@ -5,10 +5,10 @@ Images are (N, C, ...) and weights (outputs, inputs / groups, ...), with any str
 
 import numpy as np
 
-from pycaffe_lite.kernels.arrays import ceil_div, to_last, writing
+from pycaffe_lite.kernels.arrays import ceil_div, to_last
 from pycaffe_lite.kernels.cpu import depthwise, direct, winograd
 from pycaffe_lite.kernels.cpu.elementwise import fill
-from pycaffe_lite.kernels.cpu.layout import as_pixels
+from pycaffe_lite.kernels.cpu.layout import as_pixels, writing
 from pycaffe_lite.kernels.cpu.target import LANES
 from pycaffe_lite.kernels.geometry import PLAIN, Finish, Window
 

@@ -8,10 +8,10 @@ import math
 
 import numpy as np
 
-from pycaffe_lite.kernels.arrays import Allocator, ceil_div, dense, derive, pitch, temporary
+from pycaffe_lite.kernels.arrays import Allocator, ceil_div, derive, pitch, temporary
 from pycaffe_lite.kernels.cpu import matmul
 from pycaffe_lite.kernels.cpu.elementwise import apply, fill
-from pycaffe_lite.kernels.cpu.layout import copy, padded
+from pycaffe_lite.kernels.cpu.layout import copy, dense, padded
 from pycaffe_lite.kernels.cpu.matmul import Rows, pack, panel_columns, rows_of, split
 from pycaffe_lite.kernels.cpu.program import table
 from pycaffe_lite.kernels.cpu.target import THREADS

@@ -1,11 +1,12 @@
 """Copies between layouts, and views in the layout that kernels work on."""
 
+import functools
 import math
 
 import numpy as np
 from numba.core import cgutils
 
-from pycaffe_lite.kernels.arrays import address, ceil_div, merged_axes, pitch, temporary
+from pycaffe_lite.kernels.arrays import address, ceil_div, dense_by, merged_axes, pitch, temporary, writing_by
 from pycaffe_lite.kernels.cpu import emit
 from pycaffe_lite.kernels.cpu.compiler import kernel
 from pycaffe_lite.kernels.cpu.elementwise import apply, fill
@@ -67,6 +68,9 @@ def copy(target: np.ndarray, source: np.ndarray) -> None:
     launch(
         _transpose, jobs, target, target_step, source, source_step, rows, columns, job_rows, job_columns, outer, len(axes)
     )  # fmt: skip
+
+
+dense, writing = functools.partial(dense_by, copy), functools.partial(writing_by, copy)
 
 
 def as_pixels(pixels: np.ndarray) -> np.ndarray:

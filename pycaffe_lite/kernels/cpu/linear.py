@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from pycaffe_lite.kernels.arrays import ceil_div, pitch, temporary, writing
+from pycaffe_lite.kernels.arrays import ceil_div, pitch, temporary
 from pycaffe_lite.kernels.cpu import matmul
 from pycaffe_lite.kernels.cpu.compiler import kernel
 from pycaffe_lite.kernels.cpu.elementwise import apply
-from pycaffe_lite.kernels.cpu.layout import as_pixels, copy
+from pycaffe_lite.kernels.cpu.layout import as_pixels, copy, writing
 from pycaffe_lite.kernels.cpu.matmul import pack, panel_columns, rows_of, split
 from pycaffe_lite.kernels.cpu.program import launch
 from pycaffe_lite.kernels.cpu.simd import Floats, load, splat, store, sum_of_lanes

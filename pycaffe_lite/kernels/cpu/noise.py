@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from pycaffe_lite.kernels.arrays import ceil_div, writing
+from pycaffe_lite.kernels.arrays import ceil_div
 from pycaffe_lite.kernels.cpu.compiler import kernel
 from pycaffe_lite.kernels.cpu.elementwise import JOB_SIZE
+from pycaffe_lite.kernels.cpu.layout import writing
 from pycaffe_lite.kernels.cpu.program import launch
 from pycaffe_lite.kernels.cpu.simd import Floats, Ints
 from pycaffe_lite.kernels.random import random_bits, random_uniform

@@ -4,9 +4,9 @@ import functools
 
 import numpy as np
 
-from pycaffe_lite.kernels.arrays import ceil_div, pitch, to_last, writing
+from pycaffe_lite.kernels.arrays import ceil_div, pitch, to_last
 from pycaffe_lite.kernels.cpu.compiler import Kernel
-from pycaffe_lite.kernels.cpu.layout import as_pixels
+from pycaffe_lite.kernels.cpu.layout import as_pixels, writing
 from pycaffe_lite.kernels.cpu.program import launch, table
 from pycaffe_lite.kernels.cpu.simd import Floats, Ints, load, splat, store
 from pycaffe_lite.kernels.cpu.target import LANES, THREADS

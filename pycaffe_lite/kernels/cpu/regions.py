@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from pycaffe_lite.kernels.arrays import ceil_div, pitch, to_last, writing
+from pycaffe_lite.kernels.arrays import ceil_div, pitch, to_last
 from pycaffe_lite.kernels.cpu.compiler import Kernel, inline
 from pycaffe_lite.kernels.cpu.elementwise import fill
-from pycaffe_lite.kernels.cpu.layout import as_pixels, copy
+from pycaffe_lite.kernels.cpu.layout import as_pixels, copy, writing
 from pycaffe_lite.kernels.cpu.memory import ALIGNMENT
 from pycaffe_lite.kernels.cpu.pooling import LOWEST
 from pycaffe_lite.kernels.cpu.program import launch, table

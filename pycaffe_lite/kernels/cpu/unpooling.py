@@ -4,10 +4,10 @@ import functools
 
 import numpy as np
 
-from pycaffe_lite.kernels.arrays import ceil_div, pitch, to_last, writing
+from pycaffe_lite.kernels.arrays import ceil_div, pitch, to_last
 from pycaffe_lite.kernels.cpu.compiler import Kernel
 from pycaffe_lite.kernels.cpu.elementwise import fill
-from pycaffe_lite.kernels.cpu.layout import as_pixels
+from pycaffe_lite.kernels.cpu.layout import as_pixels, writing
 from pycaffe_lite.kernels.cpu.memory import ALIGNMENT
 from pycaffe_lite.kernels.cpu.program import launch
 from pycaffe_lite.kernels.cpu.simd import Floats

@@ -9,9 +9,10 @@ import math
 
 import numpy as np
 
-from pycaffe_lite.kernels.arrays import Allocator, ceil_div, dense, derive, pitch, steps, temporary
+from pycaffe_lite.kernels.arrays import Allocator, ceil_div, derive, pitch, steps, temporary
 from pycaffe_lite.kernels.cpu.compiler import inline, kernel
 from pycaffe_lite.kernels.cpu.direct import with_gain
+from pycaffe_lite.kernels.cpu.layout import dense
 from pycaffe_lite.kernels.cpu.matmul import counting, merge_sums, pack, partial_sums, split
 from pycaffe_lite.kernels.cpu.memory import allocate
 from pycaffe_lite.kernels.cpu.program import launch, table

@@ -1,8 +1,8 @@
 """The CUDA back end. Functions are the CPU's, and work on the device twins of the numpy arrays that they are given."""
 
-from pycaffe_lite.kernels.arrays import constant, dense, derive, temporary, writing
+from pycaffe_lite.kernels.arrays import constant, derive, temporary
 from pycaffe_lite.kernels.cuda.convolution import convolve, convolve_backward_data, convolve_backward_weights
-from pycaffe_lite.kernels.cuda.elementwise import apply, copy, fill, uniform
+from pycaffe_lite.kernels.cuda.elementwise import apply, copy, dense, fill, uniform, writing
 from pycaffe_lite.kernels.cuda.matmul import matrix_product
 from pycaffe_lite.kernels.cuda.memory import allocate, download, export, move_to, synchronize, upload
 from pycaffe_lite.kernels.cuda.pooling import (

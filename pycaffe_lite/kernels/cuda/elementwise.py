@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pycaffe_lite.kernels.arrays import address, merged_axes
+from pycaffe_lite.kernels.arrays import address, dense_by, merged_axes, writing_by
 from pycaffe_lite.kernels.cuda.device import Kernel
 from pycaffe_lite.kernels.cuda.language import cuda, device_function, unrolled
 from pycaffe_lite.kernels.cuda.program import blocks_for, launch
@@ -95,6 +95,9 @@ def fill(array: np.ndarray, value: float) -> None:
 def copy(target: np.ndarray, source: np.ndarray) -> None:
     if address(target) != address(source) or any(a != b for _, (a, b) in merged_axes([target, source])):
         apply(identity, target, source)
+
+
+dense, writing = functools.partial(dense_by, copy), functools.partial(writing_by, copy)
 
 
 device_function(random_bits)

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pycaffe_lite.kernels.arrays import address, ceil_div, dense, steps, temporary
+from pycaffe_lite.kernels.arrays import address, ceil_div, steps, temporary
 from pycaffe_lite.kernels.cuda.device import Kernel, Tile
-from pycaffe_lite.kernels.cuda.elementwise import copy, locate
+from pycaffe_lite.kernels.cuda.elementwise import copy, dense, locate
 from pycaffe_lite.kernels.cuda.language import ZERO, cuda, load_four, shared_floats, unrolled, when
 from pycaffe_lite.kernels.cuda.memory import device
 from pycaffe_lite.kernels.cuda.program import blocks_for, launch
