@@ -136,10 +136,11 @@ class OnHost:
             self._call()
 
     def _call(self) -> None:
+        if not (self.backward and isinstance(self.node.layer, Python)):  # the user may have changed a shape
+            self.node.reshape()
         if self.backward:
             self.node.backward()
         else:
-            self.node.reshape()
             self.node.forward()
             self.node.layer.counters[1] += 1
 

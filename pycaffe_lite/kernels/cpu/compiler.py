@@ -44,7 +44,7 @@ class Routine:
         processor = target.TRIPLE, target.CPU_NAME, target.FEATURES, target.LANES
         name = f"{functions[-1].__name__.strip('_<>')}_{cache.digest(names, self.variant, processor)}"
         # A user's formula may read anything, so no digest can vouch for it.
-        if not all(module.startswith("pycaffe_lite.") for module, _ in names):
+        if not all(str(module).startswith("pycaffe_lite.") for module, _ in names):
             return _load(self._compile(f"{name}_{id(self)}"), f"{name}_{id(self)}")
         modules = [__name__, *(module for module, _ in names)]
         version = cache.digest(numba.__version__, llvm.llvm_version_info, [cache.source_digest(m) for m in modules])
