@@ -9,6 +9,7 @@ from typing import Any
 import llvmlite.binding as llvm
 import numba
 from llvmlite import ir
+from numba.core import codegen, compiler, compiler_lock, registry
 from numba.extending import register_jitable
 
 from pycaffe_lite.kernels.cpu import cache, target
@@ -59,24 +60,23 @@ class Routine:
         with _lock:
             for function in {*FORMULAS, *self.formulas} - _registered:
                 _registered.add(inline(function))
-            signature = numba.void(*map(numba_type, self.annotations))
-            compiled = numba.cfunc(signature, **_OPTIONS)(self.function)
-            module = llvm.parse_assembly(compiled.inspect_llvm())
-            module.link_in(llvm.parse_assembly(str(self._entry(name, compiled.native_name.removeprefix("cfunc.")))))
+            module, compiled_name = _lower(self.function, tuple(map(numba_type, self.annotations)))
+            module.link_in(llvm.parse_assembly(str(self._entry(name, compiled_name))))
             for value in (*module.functions, *module.global_variables):
                 if not value.is_declaration and value.name != name:
                     value.linkage = "internal"
-            machine = _machine()
-            passes = llvm.create_new_module_pass_manager()
-            passes.add_global_dead_code_eliminate_pass()
-            passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+            machine, tuning = _machine(), llvm.create_pipeline_tuning_options(speed_level=2)
+            # Kernels are unrolled by hand. LLVM's unrolling spills the tile's registers, and triples compile time.
+            tuning.loop_unrolling = tuning.loop_interleaving = tuning.slp_vectorization = False
+            passes = llvm.create_pass_builder(machine, tuning)
+            passes.getModulePassManager().run(module, passes)
             return machine.emit_object(module)
 
     def _llvm_types(self) -> list[ir.Type]:
         return [{int: I64, float: ir.DoubleType()}.get(kind, ir.PointerType()) for kind in self.annotations]
 
     def _entry(self, name: str, compiled_name: str) -> ir.Module:
-        """The one exported function. It replaces numba's C wrapper, which would need numba's runtime to load."""
+        """The one exported function. numba's own C wrapper would need numba's runtime to load."""
         module = ir.Module()
         module.triple = target.TRIPLE
         # numba's calling convention: a status comes back, and two slots take the result and any exception.
@@ -111,6 +111,30 @@ class Kernel(Routine):
 
 
 kernel, routine = Kernel, Routine
+
+
+class _Unoptimized(codegen.JITCodeLibrary):
+    """Only gathers LLVM code. numba's own library would optimise and assemble it, before we do both again."""
+
+    def add_llvm_module(self, module: llvm.ModuleRef) -> None:
+        self._final_module.link_in(module)
+
+    def linked(self) -> llvm.ModuleRef:
+        for callee in dict.fromkeys(self._linking_libraries):
+            self._final_module.link_in(callee._get_module_for_linking(), preserve=True)
+        return self._final_module
+
+
+def _lower(function: Callable[..., None], argument_types: tuple[Any, ...]) -> tuple[llvm.ModuleRef, str]:
+    """numba's LLVM code for the function and all that it calls, and the function's name there."""
+    flags: Any = compiler.Flags()
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.forceinline = True
+    flags.nrt, flags.error_model = False, "numpy"
+    contexts = registry.cpu_target.typing_context, registry.cpu_target.target_context
+    library = _Unoptimized(contexts[1].codegen(), function.__name__)
+    with compiler_lock.global_compiler_lock:
+        result = compiler.compile_extra(*contexts, function, argument_types, numba.void, flags, {}, library)
+        return library.linked(), result.fndesc.mangled_name
 
 
 def _machine() -> llvm.TargetMachine:

@@ -100,6 +100,11 @@ def prefetch(builder: Builder, pointer: Code, locality: int = 2) -> None:
     call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(locality), I32(1))
 
 
+def opaque(builder: Builder, index: Code) -> Code:
+    """Hides how an index advances, so that LLVM keeps it and does not step a pointer for each of its uses instead."""
+    return builder.asm(ir.FunctionType(I64, [I64]), "", "=r,0", [index], side_effect=False)
+
+
 def across(builder: Builder, value: Code, combine: Any) -> Code:
     """Combines all lanes, and leaves the result in each."""
     for bit in range(LANES.bit_length() - 1):

@@ -74,7 +74,7 @@ def _emit_tile(builder: Builder, rows: int, vectors: int, o: _Operands) -> None:
     with cgutils.for_range(builder, o.tap_count) as tap:
         k = cgutils.alloca_once_value(builder, _look_up(builder, o.taps, tap.index))
         with cgutils.for_range(builder, o.depth):
-            b_row, index = advance(b, o.b_step), advance(k, o.a_step)
+            b_row, index = advance(b, o.b_step), emit.opaque(builder, advance(k, o.a_step))
             emit.prefetch(builder, advance(ahead, o.ahead_step))
             weights = [emit.load(builder, b_row, v * LANES) for v in range(vectors)]
             for a_row, row_sums in zip(a_rows, sums):
