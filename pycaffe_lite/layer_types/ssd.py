@@ -59,7 +59,10 @@ class PriorBox(BoxLayer):
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         # This runs once for each set of shapes. A pass replays only the copies.
-        k, param, cells = self.kernels, self.param.prior_box_param, (bottom[0].width, bottom[0].height)
+        self.kernels.copy(top[0].values, self.kernels.constant(self.priors(bottom)))
+
+    def priors(self, bottom: Blobs) -> np.ndarray:
+        param, cells = self.param.prior_box_param, (bottom[0].width, bottom[0].height)
         image = self.image[0] or bottom[1].width, self.image[1] or bottom[1].height
         steps = [step or size / count for step, size, count in zip(self.steps, image, cells)]
         centers = [(np.arange(count) + param.offset) * step for count, step in zip(cells, steps)]
@@ -67,7 +70,7 @@ class PriorBox(BoxLayer):
         if param.clip:
             boxes.clip(priors, 1, 1)
         rows = np.stack([priors.T, np.broadcast_to(self.variances, priors.T.shape)], dtype=np.float32)
-        k.copy(top[0].values, k.constant(rows.reshape(top[0].shape)))
+        return rows.reshape(1, 2, -1)
 
 
 @register()
