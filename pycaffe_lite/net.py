@@ -175,7 +175,7 @@ class Net:
     def forward_all(self, blobs: Iterable[str] | None = None, **inputs: Any) -> Arrays:
         """Runs any number of samples, a batch at a time."""
         blobs = list(blobs or ())
-        return self._in_batches(inputs, lambda batch: [self.forward(blobs, **batch)])[0]
+        return self._in_batches(inputs, lambda batch: [self.forward(blobs, None, None, **batch)])[0]
 
     def forward_backward_all(
         self, blobs: Iterable[str] | None = None, diffs: Iterable[str] | None = None, **arrays: Any
@@ -185,7 +185,7 @@ class Net:
 
         def run(batch: Arrays) -> list[Arrays]:
             inputs = {name: batch.pop(name) for name in self.inputs if name in batch}
-            return [self.forward(blobs, **inputs), self.backward(diffs, **batch)]  # type: ignore[arg-type]
+            return [self.forward(blobs, None, None, **inputs), self.backward(diffs, None, None, **batch)]
 
         results, gradients = self._in_batches(arrays, run)
         return results, gradients

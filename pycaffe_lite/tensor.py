@@ -165,7 +165,7 @@ class Tensor:
             view[...] = values
         elif self.is_parameter:
             with recording.paused():
-                kernels.on_cpu().copy(view, np.require(values, np.float32, "AE"))
+                kernels.on_cpu().copy(view, np.require(values, np.float32, ("A", "E")))
         else:  # numpy transposes slowly
             self._host_memory()[: view.size].reshape(self.shape)[...] = values
             self._copy(to_host=False)

@@ -1,7 +1,7 @@
 """What layers tell kernels about a sliding window, and about the work that follows a product."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,8 +20,8 @@ class Window(NamedTuple):
 
     def slices(
         self, tap: tuple[int, ...], image: tuple[int, ...], output: tuple[int, ...]
-    ) -> tuple[list[slice], list[slice]]:
-        """The pixels inside an image that one tap reads, and the outputs that it reads them for."""
+    ) -> tuple[Any, Any]:
+        """Indices of the pixels inside an image that one tap reads, and of the outputs that it reads them for."""
         sources, targets = [], []
         for k, size, count, stride, pad, dilation in zip(tap, image, output, self.stride, self.pad, self.dilation):
             offset = k * dilation - pad
@@ -29,7 +29,7 @@ class Window(NamedTuple):
             last = max(first, min(count, (size - 1 - offset) // stride + 1))
             sources.append(slice(first * stride + offset, last * stride + offset, stride))
             targets.append(slice(first, last))
-        return sources, targets
+        return (..., *sources), (..., *targets)
 
 
 class Rectifier(NamedTuple):

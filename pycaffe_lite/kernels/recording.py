@@ -72,7 +72,7 @@ def paused() -> Iterator[None]:
         state.recorder = outer
 
 
-def on_host(call: Callable[[], None]) -> None:
+def on_host(call: Callable[[], object]) -> None:
     """Calls Python at this point of every replay, to check values before a kernel trusts them."""
     if state.recorder:
         state.recorder.program.add_call(call)

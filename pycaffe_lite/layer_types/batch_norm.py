@@ -153,8 +153,8 @@ class Normalization(Layer):
         if measure and not self.frozen and x.size:
             count, variance = x.size // self.channels, self.temporary(*mean.shape)
             sums = [per_channel(vector, x.ndim) for vector in self.zeros(2, self.channels)]
-            origin = per_channel(x[0, :, *[0] * (x.ndim - 2)] if x.ndim > 1 else x.reshape(-1)[:1], x.ndim)
-            k.copy(mean, origin)
+            first_pixel = x[tuple(slice(None if axis == 1 else 1) for axis in range(x.ndim))]
+            k.copy(mean, first_pixel.reshape(mean.shape))
             k.add_sums(moments, sums, x, mean)
             k.apply(batch_statistics, (mean, variance, scale), *sums, mean, 1 / count, self.eps)
             self.update(statistics[0], variance.reshape(-1), count)

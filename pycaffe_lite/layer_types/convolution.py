@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,25 @@ from pycaffe_lite.kernels.formulas import add, identity
 from pycaffe_lite.kernels.geometry import PLAIN, Finish, Window
 from pycaffe_lite.layer_types.base import MANY, Blobs, Flags, Layer
 from pycaffe_lite.layer_types.registry import register
+from pycaffe_lite.proto import caffe_pb2
 from pycaffe_lite.tensor import Shape, check_fits
 
 
 def per_channel(vector: np.ndarray, axes: int) -> np.ndarray:
     """A view of one value a channel that broadcasts over an (N, C, ...) array with this many axes."""
     return vector.reshape(-1, *[1] * (axes - 2))
+
+
+def same_pads(totals: Iterable[int], same_pad: int) -> tuple[Shape, Shape]:
+    """Each axis's total pad, shared between its start and its end."""
+    totals = [max(0, total) for total in totals]
+    less, more = tuple(total // 2 for total in totals), tuple(total - total // 2 for total in totals)
+    return (less, more) if same_pad == caffe_pb2.SAME_END else (more, less)
+
+
+def pad_needed(image: Shape, window: Window) -> list[int]:
+    """The total pad that gives each axis ceil(size / stride) windows."""
+    return [extent - 1 - (size - 1) % step for size, extent, step in zip(image, window.extent, window.stride)]
 
 
 class Sliding(Layer):
@@ -31,11 +44,18 @@ class Sliding(Layer):
         sizes = [self._sizes(param, *pair) for pair in [("kernel", 0), ("stride", 1), ("pad", 0), ("dilation", 1)]]
         self.window = window = Window(*sizes)
         self.require(all(window.size + window.stride + window.dilation), f"{window} has a size or step of 0.", _KERNEL)
+        self.pad_end = self._sizes(param, "pad_end", 0) if param.pad_end else window.pad
+        self.output_pad = self._sizes(param, "output_pad", 0)
+
+    def share_pads(self, totals: list[int]) -> None:
+        if same_pad := self.param.convolution_param.same_pad:
+            pad, self.pad_end = same_pads(totals, same_pad)
+            self.window = self.window._replace(pad=pad)
 
     def _sizes(self, param: Any, name: str, default: int) -> Shape:
         field = "kernel_size" if name == "kernel" else name
         values = tuple(getattr(param, field))
-        if name != "dilation" and (param.HasField(f"{name}_h") or param.HasField(f"{name}_w")):
+        if name in ("kernel", "stride", "pad") and (param.HasField(f"{name}_h") or param.HasField(f"{name}_w")):
             self.require(self.rank == 2 and not values, f"{name}_h and {name}_w need two spatial axes, and no {field}.")
             return getattr(param, f"{name}_h"), getattr(param, f"{name}_w")
         self.require(len(values) in (0, 1, self.rank), f"{field} has {len(values)} values, for {self.rank} spatial axes.")
@@ -48,8 +68,9 @@ class Sliding(Layer):
         return blob.shape[self.axis + 1 :]
 
     def output_size(self, blob: Blob) -> Shape:
-        image, window = self.image_size(blob), self.window
-        padded = [size + 2 * pad for size, pad in zip(image, window.pad)]
+        self.share_pads(pad_needed(image := self.image_size(blob), self.window))
+        window = self.window
+        padded = [size + pad + end for size, pad, end in zip(image, window.pad, self.pad_end)]
         check_fits(math.prod((*blob.shape[: self.axis + 1], *padded)), f"bottom {blob} with pad {window.pad}")
         if not all(image) or any(size < extent for size, extent in zip(padded, window.extent)):
             message = f"the kernel spans {window.extent}, which is larger than bottom {blob} with pad {window.pad}."
@@ -164,10 +185,11 @@ class Deconvolution(Filtering):
         return len(top) * bottom[0].count * self.weight.count_from(1)
 
     def output_size(self, blob: Blob) -> Shape:
-        axes = list(zip(self.image_size(blob), self.window.stride, self.window.extent))
-        padded = [(size - 1) * stride + extent if size else 0 for size, stride, extent in axes]
+        axes = list(zip(self.image_size(blob), self.window.stride, self.window.extent, self.output_pad))
+        self.share_pads([extent + more - stride for _, stride, extent, more in axes])
+        padded = [(size - 1) * stride + extent + more if size else 0 for size, stride, extent, more in axes]
         check_fits(math.prod((*blob.shape[: self.axis], self.outputs, *padded)), "its output before cropping")
-        sizes = tuple(size - 2 * pad for size, pad in zip(padded, self.window.pad))
+        sizes = tuple(size - pad - end for size, pad, end in zip(padded, self.window.pad, self.pad_end))
         self.require(min(sizes, default=1) > 0, f"pad {self.window.pad} leaves no output from bottom {blob}.")
         return sizes
 
@@ -202,7 +224,7 @@ class Im2col(Sliding):
         """For each tap, the pixels that it reads inside the image, and their places in the columns."""
         for number, tap in enumerate(np.ndindex(*self.window.size)):
             sources, targets = self.window.slices(tap, images.shape[2:], columns.shape[2:])
-            yield images[:, :, *sources], columns[:, number :: math.prod(self.window.size), *targets]
+            yield images[sources], columns[:, number :: math.prod(self.window.size)][targets]
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         with self.writing_images(top[0].values) as columns:

@@ -19,7 +19,7 @@ def _axis(layer: Layer, param: Any, old_name: str, blob: Blob) -> int:
 
 def _parts(whole: np.ndarray, blobs: Blobs, axis: int) -> Iterable[tuple[Blob, np.ndarray]]:
     edges = [0, *itertools.accumulate(blob.shape[axis] for blob in blobs)]
-    return ((blob, whole[*[slice(None)] * axis, start:end]) for blob, start, end in zip(blobs, edges, edges[1:]))
+    return ((blob, whole[(slice(None),) * axis + (slice(start, end),)]) for blob, start, end in zip(blobs, edges, edges[1:]))
 
 
 def _with_size(shape: tuple[int, ...], axis: int, size: int) -> tuple[int, ...]:
@@ -115,14 +115,15 @@ class Crop(Layer):
         axis = blob.axis(param.axis)
         sizes, offsets = model.shape[axis:], list(param.offset) or [0]
         self.require(len(offsets) in (1, len(sizes)), f"it has {len(offsets)} offsets for {len(sizes)} axes.")
-        self.region = [slice(start, start + size) for start, size in zip(itertools.cycle(offsets), sizes)]
-        fits = all(part.stop <= size for part, size in zip(self.region, blob.shape[axis:]))
+        parts = [slice(start, start + size) for start, size in zip(itertools.cycle(offsets), sizes)]
+        fits = all(part.stop <= size for part, size in zip(parts, blob.shape[axis:]))
         self.require(fits, f"bottom {blob} is too small for {model} at offset {offsets}.")
+        self.region: Any = (..., *parts)
         top[0].reshape(*blob.shape[:axis], *sizes)
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
-        self.kernels.copy(top[0].values, bottom[0].values[..., *self.region])
+        self.kernels.copy(top[0].values, bottom[0].values[self.region])
 
     def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
         self.kernels.fill(bottom[0].grads, 0)
-        self.kernels.copy(bottom[0].grads[..., *self.region], top[0].grads)
+        self.kernels.copy(bottom[0].grads[self.region], top[0].grads)

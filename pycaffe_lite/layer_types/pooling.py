@@ -1,5 +1,7 @@
 """Pooling layers."""
 
+import itertools
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,11 +11,14 @@ from pycaffe_lite.kernels.formulas import add, multiply
 from pycaffe_lite.kernels.geometry import Window
 from pycaffe_lite.kernels.scalar import Value, where
 from pycaffe_lite.layer_types.base import Blobs, Flags, Layer
+from pycaffe_lite.layer_types.convolution import pad_needed, same_pads
 from pycaffe_lite.layer_types.registry import register
 from pycaffe_lite.proto import caffe_pb2
+from pycaffe_lite.tensor import Shape
 
 MAX, AVE, STOCHASTIC = (caffe_pb2.PoolingParameter.PoolMethod.Value(name) for name in ("MAX", "AVE", "STOCHASTIC"))
 LARGEST_PLANE = 1 << 24  # places are stored as float32, which counts exactly this far
+MOST_BINS = 1 << 12  # AdaptivePooling makes a kernel call for each
 
 
 def start_draw(total: Value, noise: Value) -> tuple[Value, Value, Value]:
@@ -90,12 +95,12 @@ class Pools(Layer):
         numbers = k.constant(np.arange(x.shape[2] * x.shape[3]).reshape(x.shape[2:]))
         taps = [window.slices(tap, x.shape[2:], y.shape[2:]) for tap in np.ndindex(*window.size)]
         for sources, targets in taps:
-            k.apply(add, totals[..., *targets], totals[..., *targets], x[..., *sources])
+            k.apply(add, totals[targets], totals[targets], x[sources])
         k.uniform(left, self.counters)
         k.apply(start_draw, (left, y, places), totals, left)
         for sources, targets in taps:
-            so_far = [array[..., *targets] for array in (left, y, places)]
-            k.apply(draw, so_far, *so_far, x[..., *sources], numbers[*sources])
+            so_far = [array[targets] for array in (left, y, places)]
+            k.apply(draw, so_far, *so_far, x[sources], numbers[sources])
 
 
 @register()
@@ -117,9 +122,10 @@ class Pooling(Pools):
             self.require(plain, "global_pooling takes no kernel size, pad or stride.")
         else:
             self.require(all(self.size), "it has no kernel size.", "Set kernel_size, or both kernel_h and kernel_w.")
-            fits = all(pad < size for pad, size in zip(self.pad, self.size))
+            fits = param.keep_last_window or all(pad < size for pad, size in zip(self.pad, self.size))
             self.require(fits, f"pad {self.pad} must be smaller than the kernel {self.size}.")
-        self.rounds_up = param.ceil_mode and param.round_mode == param.CEIL
+        self.rounds_up = param.ceil_mode and param.round_mode == param.CEIL and not param.same_pad
+        self.require(len(param.pad_end) in (0, 2), "pad_end needs two values: below, and to the right.")
 
     def _pair(self, param: Any, name: str) -> tuple[int, int]:
         field = "kernel_size" if name == "kernel" else name
@@ -130,10 +136,13 @@ class Pooling(Pools):
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         self.require_axes(bottom[0], 4)
-        image = bottom[0].shape[2:]
-        size = image if self.param.pooling_param.global_pooling else self.size
-        self.window = Window(size, self.stride, self.pad, (1, 1))
-        sizes = pooled_size(image, self.window, self.rounds_up)
+        param, image = self.param.pooling_param, bottom[0].shape[2:]
+        self.window = Window(image if param.global_pooling else self.size, self.stride, self.pad, (1, 1))
+        self.pad_end: Shape = tuple(param.pad_end) or self.pad
+        if param.same_pad:
+            pad, self.pad_end = same_pads(pad_needed(image, self.window), param.same_pad)
+            self.window = self.window._replace(pad=pad)
+        sizes = pooled_size(image, self.window, self.rounds_up, self.pad_end, param.keep_last_window)
         self.require(min(*sizes, *image) > 0, f"the kernel {self.window.size} is too large for bottom {bottom[0]}.")
         for blob in top:
             blob.reshape(*bottom[0].shape[:2], *sizes)
@@ -141,20 +150,90 @@ class Pooling(Pools):
     def _places(self, bottom: Blobs, top: Blobs, y: np.ndarray) -> np.ndarray | None:
         return top[1].values if len(top) == 2 else self.places("places", bottom[0], y)
 
+    def _corrections(self, x: Blob, y: Blob) -> np.ndarray | None:
+        """What turns the kernels' averages, which take the pad to be the same at both ends, into those asked for."""
+        param, window, factors = self.param.pooling_param, self.window, []
+        if self.method != AVE or not (param.divisor or self.pad_end != window.pad):
+            return None
+        for size, count, kernel, stride, pad, end in zip(x.shape[2:], y.shape[2:], *window[:3], self.pad_end):
+            starts = np.arange(count) * stride - pad
+            ends = starts + kernel
+            wanted = np.minimum(ends, size + end) - starts, np.minimum(ends, size) - starts.clip(0), kernel
+            factors.append((np.minimum(ends, size + pad) - starts).clip(1) / np.maximum(wanted[param.divisor], 1))
+        return None if all((each == 1).all() for each in factors) else self.kernels.constant(np.outer(*factors))
+
     def forward(self, bottom: Blobs, top: Blobs) -> None:
-        self.pool(top[0].values, bottom[0].values, self.window, self._places(bottom, top, top[0].values))
+        y = top[0].values
+        self.pool(y, bottom[0].values, self.window, self._places(bottom, top, y))
+        if (corrections := self._corrections(bottom[0], top[0])) is not None:
+            self.kernels.apply(multiply, y, y, corrections)
+        if self.method == MAX and self.param.pooling_param.keep_last_window:  # ncnn's maximum of an empty window
+            rows, columns = (-(-(size + pad) // step) for size, pad, step in zip(bottom[0].shape[2:], self.window.pad, self.stride))  # fmt: skip
+            for outside in y[:, :, rows:], y[..., columns:]:
+                self.kernels.fill(outside, float(np.finfo(np.float32).min))
 
     def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
-        self.unpool(bottom[0].grads, top[0].grads, bottom[0], self.window, self._places(bottom, top, top[0].grads))
+        dy = top[0].grads
+        if (corrections := self._corrections(bottom[0], top[0])) is not None:
+            self.kernels.apply(multiply, dy := self.temporary(*dy.shape), top[0].grads, corrections)
+        self.unpool(bottom[0].grads, dy, bottom[0], self.window, self._places(bottom, top, dy))
 
 
-def pooled_size(image: tuple[int, ...], window: Window, rounds_up: bool = True) -> list[int]:
-    sizes = []
-    for size, kernel, stride, pad in zip(image, window.size, window.stride, window.pad):
-        count = (size + 2 * pad - kernel + (stride - 1) * rounds_up) // stride + 1
+def pooled_size(
+    image: Shape, window: Window, rounds_up: bool = True, pad_end: Shape = (), keep_last: bool = False
+) -> list[int]:
+    sizes, pad_end = [], pad_end or window.pad
+    for size, kernel, stride, pad, end in zip(image, window.size, window.stride, window.pad, pad_end):
+        count = (size + pad + end - kernel + (stride - 1) * rounds_up) // stride + 1
         # Caffe drops a last window that starts in the pad, on both axes if either is padded.
-        sizes.append(count - (any(window.pad) and (count - 1) * stride >= size + pad))
+        sizes.append(count - (not keep_last and any(window.pad + pad_end) and (count - 1) * stride >= size + pad))
     return sizes
+
+
+@register()
+class AdaptivePooling(Pools):
+    """Pools to a given size. Cell i of n covers the pixels from floor(i * size / n) to ceil((i + 1) * size / n)."""
+
+    keeps_channels = True
+    needs_top = False
+
+    def setup(self, bottom: Blobs, top: Blobs) -> None:
+        self.choose(self.param.adaptive_pooling_param.pool)
+        self.require(self.method != STOCHASTIC, "its pool must be MAX or AVE.")
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        param, x = self.param.adaptive_pooling_param, bottom[0]
+        self.require_axes(x, 4)
+        self.require(x.count_from(2), f"bottom {x} has no pixels.")
+        top[0].reshape(*x.shape[:2], param.height or x.height, param.width or x.width)
+        parts = [1 if size % count == 0 else count for size, count in zip(x.shape[2:], top[0].shape[2:])]
+        self.require(parts[0] * parts[1] <= MOST_BINS, f"{x} to {top[0]} makes more than {MOST_BINS:,} uneven cells.")
+
+    def _parts(self, x: Blob, y: Blob) -> Iterator[tuple[tuple[Any, ...], tuple[Any, ...], Window]]:
+        """Regions of the bottom and the top that one window relates."""
+        for rows, columns in itertools.product(*map(_bins, x.shape[2:], y.shape[2:])):
+            source, target, size = zip(rows, columns)
+            yield (..., *source), (..., *target), Window(size, size, (0, 0), (1, 1))
+
+    def forward(self, bottom: Blobs, top: Blobs) -> None:
+        for i, (source, target, window) in enumerate(self._parts(bottom[0], top[0])):
+            y = top[0].values[target]
+            self.pool(y, bottom[0].values[source], window, self.places(f"places {i}", bottom[0], y))
+
+    def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        self.kernels.fill(bottom[0].grads, 0)
+        for i, (source, target, window) in enumerate(self._parts(bottom[0], top[0])):
+            dx, dy = bottom[0].grads[source], top[0].grads[target]
+            share = self.temporary(*dx.shape)
+            self.unpool(share, dy, bottom[0], window, self.places(f"places {i}", bottom[0], dy))
+            self.kernels.apply(add, dx, dx, share)
+
+
+def _bins(size: int, count: int) -> list[tuple[slice, slice, int]]:
+    if size % count == 0:
+        return [(slice(None), slice(None), size // count)]
+    edges = [(i * size // count, -(-(i + 1) * size // count)) for i in range(count)]
+    return [(slice(start, end), slice(i, i + 1), end - start) for i, (start, end) in enumerate(edges)]
 
 
 @register()

@@ -73,9 +73,9 @@ class Recurrent(Layer):
         self.require(markers.shape == x.shape[:2], f"markers {markers} must be {x.shape[:2]}.")
         self.times, self.streams = x.shape[:2]
         if self.has_static:
-            shape = self.streams, self.static_weight.shape[1]
-            fits = (*bottom[2].shape[:1], bottom[2].count_from(1)) == shape and all(shape)
-            self.require(fits, f"the static bottom {bottom[2]} must flatten to {shape}.")
+            flat = self.streams, self.static_weight.shape[1]
+            fits = (*bottom[2].shape[:1], bottom[2].count_from(1)) == flat and all(flat)
+            self.require(fits, f"the static bottom {bottom[2]} must flatten to {flat}.")
         shape = 1, self.streams, self.width
         for blob in self._initial(bottom) if self.exposed else ():
             self.require(blob.shape == shape, f"the initial state {blob} must be {shape}.")

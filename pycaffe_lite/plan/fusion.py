@@ -31,7 +31,7 @@ def _step_from(nodes: list[Node], start: int, is_seen: Callable[[Blob], bool]) -
         if start + len(chain) == len(nodes):
             return False
         node, result = nodes[start + len(chain)], chain[-1].top[0]
-        if result not in node.bottom or not test(node.layer) or node.top[0].name != result.name and is_seen(result):
+        if result not in node.bottom or not test(node.layer) or (node.top[0].name != result.name and is_seen(result)):
             return False
         chain.append(node)
         return True

@@ -5,6 +5,7 @@ which its writer fills directly, so no copy is made. All of them share the blob'
 """
 
 import dataclasses
+import itertools
 
 from pycaffe_lite.blob import Blob
 from pycaffe_lite.plan.wiring import Node
@@ -33,7 +34,7 @@ def set_values_aside(nodes: list[Node]) -> list[Aside]:
     asides = []
     for visible, writers in writers_of(nodes).items():
         holder = visible
-        for writer, reader in reversed(list(zip(writers, writers[1:]))):
+        for writer, reader in reversed(list(itertools.pairwise(writers))):
             before, after = writer.layer, reader.layer
             if (after.runs_backward and after.needs_bottom) or (before.runs_backward and before.needs_top):
                 holder = Blob(visible.name, visible.shape)

@@ -86,7 +86,8 @@ def reuse_memory(steps: list[Step], blobs: Iterable[Blob], is_seen: Callable[[Bl
     uses = [[blob.data_tensor.storage for blob in step.inputs + step.outputs] for step in steps]
     _pool(uses, pinned, {blob.data_tensor for blob in blobs})
 
-    pinned, written, uses = {blob.diff_tensor.storage for blob in blobs if is_seen(blob)}, set(), []
+    pinned, uses = {blob.diff_tensor.storage for blob in blobs if is_seen(blob)}, []
+    written: set[Tensor] = set()
     for step in reversed(steps):
         uses.append([])
         for reads, writes in step.gradient_flow():

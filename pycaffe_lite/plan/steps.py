@@ -1,5 +1,6 @@
 """The units that a plan runs: single layers, and chains of them that take one pass over memory."""
 
+import itertools
 from typing import Any
 
 from pycaffe_lite import kernels
@@ -35,7 +36,7 @@ class Step:
 
     @property
     def inputs(self) -> Blobs:
-        later = (blob for a, b in zip(self.nodes, self.nodes[1:]) for blob in b.bottom if blob is not a.top[0])
+        later = (blob for a, b in itertools.pairwise(self.nodes) for blob in b.bottom if blob is not a.top[0])
         return [*self.nodes[0].bottom, *later]
 
     @property
@@ -96,7 +97,7 @@ class Chain(Step):
         self.affines: list[Any] = [layer for layer in self.layers[1:] if layer.is_channel_affine]
         self.rectifier = self.layers[-1].rectifier or LINEAR
         self.addend, self.addend_propagates = None, False
-        for before, node in zip(nodes, nodes[1:]):
+        for before, node in itertools.pairwise(nodes):
             if node.layer.is_sum:
                 other = node.bottom[0] is before.top[0]
                 self.addend, self.addend_propagates = node.bottom[other], node.propagate_down[other]

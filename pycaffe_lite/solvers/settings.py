@@ -35,7 +35,8 @@ def solver_settings(source: Any, settings: dict[str, Any]) -> Any:
 
 def parse_settings(pairs: list[str]) -> dict[str, Any]:
     """KEY=VALUE texts as keyword settings. A value is written as in a prototxt, but a string needs no quotes."""
-    fields, settings = caffe_pb2.SolverParameter.DESCRIPTOR.fields_by_name, {}
+    fields = caffe_pb2.SolverParameter.DESCRIPTOR.fields_by_name
+    settings: dict[str, Any] = {}
     for key, _, text in (pair.partition("=") for pair in pairs):
         if key not in fields:
             raise CaffeError(f"a solver has no field {key!r}.", hint=did_you_mean(key, fields))

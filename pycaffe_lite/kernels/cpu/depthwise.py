@@ -42,7 +42,7 @@ def _tables(target: tuple[int, int], source: tuple[int, int], window: Window, tu
     runs, spacing = [], window.stride[1] if turned else 1
     for phase in range(spacing):
         columns = [(j, _taps(j, source[1], window, 1, turned)) for j in range(phase, target[1], spacing)]
-        for _, group in itertools.groupby(columns, key=lambda column: [k for _, k in column[1]]):
+        for _, group in itertools.groupby(columns, key=lambda column: [tap[1] for tap in column[1]]):
             (first, taps), *others = group
             runs.append([first, 1 + len(others), *entry(taps, 1)])
     return table(rows), table(runs)

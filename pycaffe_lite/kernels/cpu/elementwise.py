@@ -153,9 +153,9 @@ def _apply(
         block = temporary((len(totals), *reversed(shape)))
         fill(block, 0)
         for i, total in enumerate(totals, first_total):
-            kept = [(1, 0) if is_summed else (size, 4 * s[i]) for (size, s), is_summed in zip(axes, summed)]
+            kept = [1 if is_summed else size for size, is_summed in zip(sizes, summed)]
             arrays[i] = partial = block[i - first_total]
-            partials.append((np.lib.stride_tricks.as_strided(total, *zip(*reversed(kept))), partial))
+            partials.append((np.lib.stride_tricks.as_strided(total, kept[::-1], [4 * s[i] for _, s in axes[::-1]]), partial))
             for axis, stride in enumerate(reversed(partial.strides)):
                 steps[axis][i] = 0 if summed[axis] else stride // 4
                 job_steps[axis][i] = stride // 4 * (1 if summed[axis] else chunks[axis])

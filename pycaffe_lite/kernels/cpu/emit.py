@@ -9,7 +9,8 @@ from numba.core import cgutils
 
 from pycaffe_lite.kernels.cpu.target import HAS_CHEAP_MASKS, LANES
 
-Builder = Code = Any  # llvmlite's IRBuilder, and the values that it makes
+Builder = Any  # llvmlite's IRBuilder
+Code = Any  # a value that it makes
 
 I32, I64, FLOAT = ir.IntType(32), ir.IntType(64), ir.FloatType()
 VECTOR, INTEGERS, MASK = (ir.VectorType(element, LANES) for element in (FLOAT, I32, ir.IntType(1)))

@@ -1,6 +1,7 @@
 """Matrix products on all cores: the loops round the register tile."""
 
 import functools
+import itertools
 import math
 from typing import NamedTuple
 
@@ -82,7 +83,7 @@ def split(count: int, parts: int, multiple: int = 1) -> list[tuple[int, int]]:
     units = ceil_div(count, multiple)
     parts = max(1, min(parts, units))
     edges = [min(count, units * part // parts * multiple) for part in range(parts + 1)]
-    return list(zip(edges, edges[1:]))
+    return list(itertools.pairwise(edges))
 
 
 @functools.lru_cache(256)
@@ -161,7 +162,8 @@ def _outer_products(
 @functools.lru_cache(256)
 def _pieces(taps: tuple[int, ...], depth: int, block: int, width: int, chunk: int) -> tuple[np.ndarray, list[int]]:
     """Moves of up to a vector (from, to, count) that pack one row of B, and the first move of each block of columns."""
-    moves, firsts, column = [], [], 0
+    moves: list[tuple[int, int, int]] = []
+    firsts, column = [], 0
     while column < len(taps) * depth:
         (tap, k), (panel, j) = divmod(column, depth), divmod(column % block, width)
         if column % block == 0:
@@ -209,7 +211,7 @@ def outer_products(c: np.ndarray, a: np.ndarray, b: Rows, add: bool, groups: int
         for part, span in enumerate(ranges)
         for g in range(groups)
         for top, bottom in row_blocks
-        for i, moves in enumerate(zip(firsts, firsts[1:]))
+        for i, moves in enumerate(itertools.pairwise(firsts))
     ]  # fmt: skip
     launch(
         _outer_products, len(jobs), multiply_panel, table(jobs), counting(rows), a, pitch(a), b.array, b.nth, b.pitch,

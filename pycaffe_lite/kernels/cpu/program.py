@@ -29,7 +29,7 @@ class _Launches:
 
 class Program:
     def __init__(self) -> None:
-        self._parts: list[Callable[[Team], None]] = []
+        self._parts: list[Callable[[Team], object]] = []
         self._held: list[object] = []  # the launches have only addresses
 
     def add(self, kernel: Kernel, jobs: int, args: tuple[Any, ...], scratch: int, holding: object = None) -> None:
@@ -44,7 +44,7 @@ class Program:
         launches.parallel |= jobs > 1
         self._held.append((args, holding))
 
-    def add_call(self, call: Callable[[], None]) -> None:
+    def add_call(self, call: Callable[[], object]) -> None:
         self._parts.append(lambda team: call())
 
     def run(self, team: Team | None = None) -> None:

@@ -1,13 +1,16 @@
 """The processor that kernels are compiled for, as a few numbers."""
 
 import os
+from typing import Any
 
 import llvmlite.binding as llvm
 from numba.core import codegen, config
 
+_settings: Any = config  # numba's environment variables
+
 TRIPLE = llvm.get_process_triple()
-CPU_NAME = config.CPU_NAME or llvm.get_host_cpu_name()
-FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+CPU_NAME = _settings.CPU_NAME or llvm.get_host_cpu_name()
+FEATURES = codegen.get_host_cpu_features() if _settings.CPU_FEATURES is None else _settings.CPU_FEATURES
 IS_X86 = TRIPLE.startswith("x86_64")
 
 _has = set(FEATURES.split(","))
@@ -18,7 +21,7 @@ HAS_CHEAP_MASKS = "+avx512f" in _has and LANES == 16
 REGISTERS = 32 if LANES == 16 or not IS_X86 else 16
 
 # The register tile: how many rows fit beside each number of vectors.
-TILE_ROWS = {1: 8, 2: 8, 3: 8, 4: 6} if REGISTERS == 32 else {1: 8, 2: 6}
+TILE_ROWS = {1: 8, 2: 8, 3: 6, 4: 6} if REGISTERS == 32 else {1: 8, 2: 6}
 TILE_VECTORS = max(TILE_ROWS)
 
-THREADS: int = config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+THREADS: int = _settings.NUMBA_NUM_THREADS

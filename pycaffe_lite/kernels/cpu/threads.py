@@ -214,6 +214,11 @@ def team_of_one() -> Team:
     return _own.team
 
 
-atexit.register(lambda: _teams and _teams["shared"].close())
+@atexit.register
+def _stop_workers() -> None:
+    for team in _teams.values():
+        team.close()
+
+
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_teams.clear)  # threads do not survive a fork
