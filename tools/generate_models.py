@@ -53,8 +53,8 @@ class Builder:
     def conv_norm_relu(self, name: str, *arguments: Any, **more: Any) -> Top:
         return self.relu(f"{name}_relu", self.conv_norm(name, *arguments, **more))
 
-    def pool(self, name: str, x: Top, kernel: int, method: str = "MAX") -> Top:
-        return self.add(name, L.Pooling(x, pool=method, kernel_size=kernel, stride=2))
+    def pool(self, name: str, x: Top, kernel: int, method: str = "MAX", **more: Any) -> Top:
+        return self.add(name, L.Pooling(x, pool=method, kernel_size=kernel, stride=2, **more))
 
     def global_pool(self, name: str, x: Top) -> Top:
         return self.add(name, L.Pooling(x, pool="AVE", global_pooling=True))
@@ -102,7 +102,8 @@ def mobilenet_v1(b: Builder, x: Top) -> Top:
 
 
 def resnet(b: Builder, x: Top, depths: list[int], bottleneck: bool) -> Top:
-    x, channels = b.pool("pool1", b.conv_norm_relu("conv1", x, 64, 7, 2), 3), 64
+    """Layer for layer as in timm and torchvision, first pool included, so that their weights fit."""
+    x, channels = b.pool("pool1", b.conv_norm_relu("conv1", x, 64, 7, 2), 3, pad=1, round_mode="FLOOR"), 64
     for stage, depth in enumerate(depths):
         width = 64 << stage
         outputs = 4 * width if bottleneck else width

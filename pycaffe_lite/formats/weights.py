@@ -13,6 +13,7 @@ from pycaffe_lite.formats import wire
 from pycaffe_lite.formats.atomic import atomic_write
 from pycaffe_lite.formats.blobs import decode_blob, encode_blob
 from pycaffe_lite.formats.mix_ups import STATE, WEIGHTS, damaged, map_snapshot, wrong_kind
+from pycaffe_lite.formats.pretrained import is_pretrained, read_pretrained
 from pycaffe_lite.paths import PathLike
 from pycaffe_lite.proto import caffe_pb2
 
@@ -38,6 +39,8 @@ def read_weights(path: PathLike) -> list[tuple[str, list[Any]]]:
 
     HDF5 holds a shared blob only under its owner. Elsewhere it is None or, at the end of a layer's list, absent.
     """
+    if is_pretrained(path):
+        return read_pretrained(path)
     content = map_snapshot(path, WEIGHTS)
     if h5.is_hdf5(content):
         return _read_hdf5(path)

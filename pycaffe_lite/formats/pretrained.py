@@ -1,0 +1,60 @@
+"""PyTorch's ResNet weights, from a safetensors file or Hugging Face, under the layer names of models/."""
+
+import os
+import re
+
+import numpy as np
+
+from pycaffe_lite.errors import CaffeError, import_extra
+from pycaffe_lite.formats.files import HEAD_BYTES, open_input, refuse_impostor
+from pycaffe_lite.paths import PathLike
+
+
+def is_hub_name(name: PathLike) -> bool:
+    """Only timm's names count, so that a mistyped path is not sent to a server. A file of that name wins."""
+    return bool(re.fullmatch(r"timm/[\w-]+\.\w+", os.fspath(name))) and not os.path.exists(name)
+
+
+def is_pretrained(name: PathLike) -> bool:
+    return os.fspath(name).lower().endswith(".safetensors") or is_hub_name(name)
+
+
+def read_pretrained(name: PathLike) -> list[tuple[str, list[np.ndarray]]]:
+    """As `read_weights`. A PyTorch batch norm becomes a BatchNorm and a Scale, named after their convolution."""
+    modules: dict[str, dict[str, np.ndarray]] = {}
+    for key, array in _read_tensors(_download(os.fspath(name)) if is_hub_name(name) else name).items():
+        module, _, part = key.rpartition(".")
+        modules.setdefault(module, {})[part] = array.astype(np.float32)
+    layers = []
+    for module, parts in modules.items():
+        layer = re.sub(
+            r"(^|_)bn(\d+)$", r"\1conv\2", re.sub(r"downsample\.[01]$", "downsample", module).replace(".", "_")
+        )
+        learned = [parts[part] for part in ("weight", "bias") if part in parts]
+        if "running_mean" in parts and "running_var" in parts:
+            layers.append((f"{layer}_bn", [parts["running_mean"], parts["running_var"], np.ones(1, np.float32)]))
+            layer += "_scale"
+        if learned:
+            layers.append((layer, learned))
+    return layers
+
+
+def _download(name: str) -> str:
+    hub = import_extra("huggingface_hub", "hub")
+    try:
+        return hub.hf_hub_download(name, "model.safetensors")
+    except Exception as error:  # its HTTP library's errors come through too
+        reason = (str(error).strip() or type(error).__name__).splitlines()[0]
+        hint = "Check the name and the network, or download its model.safetensors and give that file's path."
+        raise CaffeError(f"cannot fetch this model from Hugging Face: {reason}", where=name, hint=hint) from None
+
+
+def _read_tensors(path: PathLike) -> dict[str, np.ndarray]:
+    with open_input(path) as file:
+        refuse_impostor(file.read(HEAD_BYTES), path, "safetensors weights")
+    safetensors = import_extra("safetensors", "hub")
+    try:
+        return import_extra("safetensors.numpy", "hub").load_file(path)
+    except (safetensors.SafetensorError, OSError, ValueError, TypeError, AttributeError) as error:
+        hint = "Fetch it again. Its tensors must be of types that NumPy has, which bfloat16 is not."
+        raise CaffeError(f"cannot read this safetensors file: {error}.", where=path, hint=hint) from None
