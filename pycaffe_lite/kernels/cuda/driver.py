@@ -155,7 +155,8 @@ class Graph:
 
     def __init__(self, gpu: Gpu, launches: list[Launch]) -> None:
         self.gpu, self.done = gpu, gpu.event()
-        graph, previous = Resource(gpu, gpu.call("cuGraphCreate", 0), "cuGraphDestroy"), []
+        graph = Resource(gpu, gpu.call("cuGraphCreate", 0), "cuGraphDestroy")
+        previous: list[Any] = []
         for launch in launches:
             values, node = parameters(launch.arguments), driver.CUDA_KERNEL_NODE_PARAMS()
             addresses = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))

@@ -5,19 +5,20 @@ vanish, its tuples live in registers, and its arithmetic is float32 and int32 wh
 formulas reach the GPU. Under numba's simulator the same function simply runs on numbers.
 """
 
-import functools
+import importlib
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import config, cuda, types
+from numba import config, types
 
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.kernels.scalar import Value
 
 __all__ = ["SIMULATED", "ZERO", "cuda", "device_function", "load_four", "shared_floats", "unrolled", "when"]
 
+cuda: Any = importlib.import_module("numba.cuda")
 SIMULATED = bool(config.ENABLE_CUDASIM)  # type: ignore[attr-defined]
 ZERO = np.float32(0)
 FLOAT, INT = ir.FloatType(), ir.IntType(32)
@@ -116,10 +117,10 @@ def load_four(pointer: Value, index: Value) -> tuple:
 
 
 def _unpack(builder: Any, kind: Any, code: Any) -> Value:
-    if not isinstance(kind, types.BaseTuple):
+    if not hasattr(kind, "types"):
         return Register(builder, builder.trunc(code, INT) if isinstance(kind, types.Integer) else code)
-    items = (_unpack(builder, item, builder.extract_value(code, i)) for i, item in enumerate(kind))
-    return kind.instance_class(*items) if isinstance(kind, types.BaseNamedTuple) else tuple(items)
+    items = (_unpack(builder, item, builder.extract_value(code, i)) for i, item in enumerate(kind.types))
+    return kind.instance_class(*items) if hasattr(kind, "instance_class") else tuple(items)
 
 
 def _pack(context: Any, builder: Any, value: Value) -> tuple[Any, Any]:
@@ -158,14 +159,9 @@ def unrolled(function: Callable[..., Value]) -> Any:
     return function if SIMULATED else _intrinsic(lambda builder, *values: function(*values))
 
 
-@functools.cache
 def device_function(function: Callable[..., Value]) -> Any:
     """For functions that kernels call and that numba compiles."""
-    if SIMULATED:
-        return function
-    from numba.cuda.extending import register_jitable
-
-    return register_jitable(function)
+    return function if SIMULATED else importlib.import_module("numba.cuda.extending").register_jitable(function)
 
 
 def shared_floats(count: int) -> Any:

@@ -3,6 +3,7 @@
 The host's pages stay untouched, and so cost nothing, until something is downloaded into them.
 """
 
+import functools
 import weakref
 from types import SimpleNamespace
 from typing import Any
@@ -28,7 +29,7 @@ class Twin:
         self.host, self.size, self.known = address(owner), owner.nbytes, owner.nbytes
         self.shift = self.host % ALIGNMENT
         self.memory, self.writer = device().allocate(ALIGNMENT + self.size), None
-        self.owner = weakref.ref(owner, lambda _, key=id(owner), twins=_twins: twins.pop(key, None))  # type: ignore[misc]
+        self.owner = weakref.ref(owner, functools.partial(_twins.pop, id(owner)))
 
     def pointer(self, array: np.ndarray) -> Pointer:
         return Pointer(self.memory, self.shift + address(array) - self.host, array.dtype)

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.kernels.arrays import ceil_div
 from pycaffe_lite.kernels.cuda.device import Kernel, Launch, converted
-from pycaffe_lite.kernels.cuda.memory import Twin, device, twin_of, upload
+from pycaffe_lite.kernels.cuda.memory import LARGEST, Twin, device, twin_of, upload
 from pycaffe_lite.kernels.recording import state
 
 
@@ -54,7 +55,11 @@ class Program:
 def _argument(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return twin_of(value).pointer(value)
-    return value if isinstance(value, float) else int(value)
+    if isinstance(value, float):
+        return value
+    if abs(value) > LARGEST:
+        raise CaffeError(f"the GPU takes sizes and strides up to {LARGEST:,}, and one is {value:,}.")
+    return int(value)
 
 
 def launch(

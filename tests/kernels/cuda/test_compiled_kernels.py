@@ -1,0 +1,142 @@
+"""What can be checked with a CUDA extra and no GPU."""
+
+import ast
+import importlib
+import re
+from functools import partial
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+pytest.importorskip("numba_cuda")
+
+import pycaffe_lite
+from pycaffe_lite import CaffeError, devices, kernels
+from pycaffe_lite.kernels.cuda import compiler, driver
+from pycaffe_lite.kernels.cuda.device import Device, Tile
+from pycaffe_lite.kernels.cuda.simulator import Simulator
+from tests.kernels.cuda.fake_driver import FakeDriver
+from tests.kernels.cuda.small_solver import small_solver, trained, weights_of
+from tools.check_gpu import SMALL_CASES, arrays_after, kernel_error, products
+
+
+def formulas():
+    """The functions of layers and solvers whose arguments are all annotated as `Value`."""
+    root = Path(pycaffe_lite.__file__).parent
+    for path in sorted([*root.glob("layer_types/*.py"), *root.glob("solvers/*.py"), *root.glob("plan/*.py")]):
+        module, tree = f"pycaffe_lite.{path.parent.name}.{path.stem}", ast.parse(path.read_text("utf-8"))
+        for scope in [tree, *(node for node in tree.body if isinstance(node, ast.ClassDef))]:
+            for node in (node for node in scope.body if isinstance(node, ast.FunctionDef)):
+                if {getattr(argument.annotation, "id", "") for argument in node.args.args} == {"Value"}:
+                    owner = importlib.import_module(module)
+                    owner = owner if scope is tree else getattr(owner, scope.name)
+                    yield getattr(owner, node.name), len(node.args.args) + 7 * bool(node.args.vararg)
+
+
+def all_formulas(k, new):
+    for formula, count in formulas():
+        inputs = [new(8) for _ in range(count)]
+        with np.errstate(all="ignore"):
+            results = formula(*inputs)
+        k.apply(formula, [new(8) for _ in (results if isinstance(results, tuple) else [results])], *inputs)
+
+
+@pytest.mark.parametrize("capability", [(7, 5), (9, 0)], ids=str)
+def test_every_kernel_compiles_with_no_spills_and_no_float64(capability):
+    launches, device = {}, Simulator()
+    device.threads, device.blocks, device.tiles = Device.threads, 8, Device.tiles
+    device.graph = lambda new: launches.update({x.kernel: x for x in new}) or SimpleNamespace(run=noop)
+    for case in *SMALL_CASES.values(), partial(products, rows=132, terms=20, columns=131), all_formulas:
+        arrays_after(case, device)
+    assert {kernel.variant for kernel in launches} >= set(Device.tiles) and len(launches) > 80
+    for kernel, launch in launches.items():
+        ptx = compiler.to_ptx(kernel, compiler.numba_type(launch.arguments), launch.threads, capability)
+        cubin, report = compiler.to_cubin(ptx, capability)
+        assert cubin.startswith(b"\x7fELF") and ".f64" not in ptx, kernel
+        assert set(re.findall(r"(\d+) bytes (?:spill|stack)", report)) == {"0"}, (kernel, report)
+        if kernel.variant in Device.tiles:
+            assert "ld.global.v4.f32" in ptx and "ld.shared.v4.f32" in ptx
+
+
+def test_cubins_are_kept_on_disk(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    launches, device = [], Simulator()
+    device.graph = lambda new: launches.extend(new) or SimpleNamespace(run=noop)
+    arrays_after(lambda k, new: k.fill(new(3), 1), device)
+    compiled = compiler.binary(launches[0], (8, 0))
+    compiler._binary.cache_clear()
+    monkeypatch.setattr(compiler, "to_ptx", None)
+    assert compiler.binary(launches[0], (8, 0)) == compiled
+
+
+@pytest.fixture(scope="module")
+def fake():
+    try:
+        driver.driver.cuDriverGetVersion()
+    except RuntimeError:
+        pass
+    else:
+        pytest.skip("a real driver would act on the fake one's handles")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(compiler, "cache", SimpleNamespace(**vars(compiler.cache) | {"read": noop, "write": noop}))
+        fake = FakeDriver(patch)
+        fake.gpu = driver.Gpu(0)
+        fake.gpu.threads, fake.gpu.tiles = 4, [Tile(2, 4, 8)]
+        yield fake
+        devices.use(None)
+        fake.gpu.call = noop  # for what is collected later
+
+
+def noop(*arguments):
+    pass
+
+
+@pytest.mark.parametrize("name", SMALL_CASES)
+def test_compiled_kernels_match_the_cpu(fake, name):
+    assert kernel_error(SMALL_CASES[name], fake.gpu) < 1e-5
+
+
+@pytest.mark.parametrize("tile", Device.tiles, ids=str)
+def test_compiled_tiles_match_the_cpu(fake, monkeypatch, tile):
+    monkeypatch.setattr(fake.gpu, "tiles", [tile])
+    assert kernel_error(partial(products, rows=tile.size + 4, terms=20, columns=7), fake.gpu) < 1e-5
+
+
+def test_training_replays_graphs(fake):
+    devices.use(None)
+    expected = trained(3)
+    devices.use(fake.gpu)
+    solver = small_solver(keep=[])
+    solver.step(2)
+    fake.calls.clear()
+    solver.step(1)
+    counts = [fake.calls.count(name) for name in ("cuGraphLaunch", "cuMemcpyDtoHAsync", "cuMemAlloc", "cuGraphCreate")]
+    assert counts == [3, 1, 0, 0]  # forward, backward and the update; the loss
+    assert_allclose(weights_of(solver), expected, rtol=1e-4, atol=1e-5)
+
+
+def test_large_uploads_pass_through_a_few_pinned_buffers(fake, monkeypatch):
+    monkeypatch.setattr(driver, "STAGE_SIZE", 1 << 16)
+    values, back = np.arange(100_003, dtype=np.float32), np.zeros(100_003, np.float32)
+    memory = fake.gpu.allocate(values.nbytes)
+    fake.gpu.upload(memory.address, values.ctypes.data, values.nbytes)
+    fake.gpu.download(back.ctypes.data, memory.address, back.nbytes, None)
+    assert_array_equal(back, values)
+    assert len(fake.gpu._stages) == driver.STAGES
+
+
+def test_running_out_of_memory_is_explained(fake, monkeypatch):
+    devices.use(fake.gpu)
+    monkeypatch.setattr(fake, "room", 100)
+    with pytest.raises(CaffeError, match="out of memory"):
+        kernels.backend().allocate((100,))
+
+
+def test_a_formula_that_branches_is_refused(fake):
+    devices.use(fake.gpu)
+    x = kernels.backend().allocate((4,))
+    with pytest.raises(CaffeError, match="cannot branch"):
+        kernels.backend().apply(lambda x: x if x > 0 else 0, x, x)
