@@ -38,6 +38,8 @@ SETTINGS = {layer_type: [stem] for layer_type, stem in param_name_dict().items()
     "ConvolutionDepthwise": ["convolution"],
     "LSTM": ["recurrent"],
     "RNN": ["recurrent"],
+    "YoloLoss": ["yolo"],
+    "LocallyConnected": ["inner_product"],
     "SoftmaxWithLoss": ["loss", "softmax"],
     "SigmoidCrossEntropyLoss": ["loss"],
     "InfogainLoss": ["infogain_loss", "loss"],
