@@ -1,5 +1,6 @@
 """Arithmetic on two blobs whose shapes broadcast."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +12,8 @@ from pycaffe_lite.layer_types.activations import raised
 from pycaffe_lite.layer_types.base import Blobs, Flags, Layer
 from pycaffe_lite.layer_types.registry import register
 from pycaffe_lite.tensor import Shape
+
+MOST_PRODUCTS = 1 << 14  # MatMul makes a kernel call for each
 
 
 def subtract(a: Value, b: Value) -> Value:
@@ -130,3 +133,48 @@ class Binary(Layer):
             if dx.shape != dy.shape:
                 k.fill(dx, 0)
             (k.apply if dx.shape == dy.shape else k.add_sums)(self.gradients[i], dx, dy, operands[i], operands[1 - i])
+
+
+@register()
+class MatMul(Layer):
+    """Matrix products over the last two axes of two bottoms, whose other axes broadcast."""
+
+    bottoms = 2, 2
+    needs_top = False
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        param = self.param.mat_mul_param
+        self.transposed = param.transpose_a, param.transpose_b
+        self.require(all(len(blob.shape) > 1 and blob.count for blob in bottom), "each bottom must hold matrices.")
+        (rows, self.depth), (depth, columns) = (
+            blob.shape[-2:][:: -1 if flag else 1] for blob, flag in zip(bottom, self.transposed)
+        )
+        self.require(depth == self.depth, f"the matrices of {bottom[0]} and {bottom[1]} cannot be multiplied.")
+        self.stack = _broadcast(self, bottom, [blob.shape[:-2] for blob in bottom])
+        self.require(math.prod(self.stack) <= MOST_PRODUCTS, f"it has more than {MOST_PRODUCTS:,} pairs of matrices.")
+        top[0].reshape(*self.stack, rows, columns)
+
+    def multiplications(self, bottom: Blobs, top: Blobs) -> int:
+        return top[0].count * self.depth
+
+    def _matrices(self, array: np.ndarray, transposed: bool = False) -> list[np.ndarray]:
+        """The one for each product."""
+        array = array.swapaxes(-1, -2) if transposed else array
+        array = array[(None,) * (len(self.stack) + 2 - array.ndim)]
+        return [array[tuple(i % size for i, size in zip(at, array.shape))] for at in np.ndindex(*self.stack)]
+
+    def _factors(self, bottom: Blobs) -> list[list[np.ndarray]]:
+        return [self._matrices(self.kernels.dense(blob.values), flag) for blob, flag in zip(bottom, self.transposed)]
+
+    def forward(self, bottom: Blobs, top: Blobs) -> None:
+        with self.kernels.writing(top[0].values, contiguous=True) as y:
+            for matrices in zip(self._matrices(y), *self._factors(bottom)):
+                self.kernels.matrix_product(*matrices)
+
+    def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        k, (left, right), gradients = self.kernels, self._factors(bottom), self._matrices(self.kernels.dense(top[0].grads))
+        for i in (i for i, wanted in enumerate(propagate_down) if wanted):
+            with k.writing(bottom[i].grads, contiguous=True) as dx:
+                k.fill(dx, 0)
+                for total, dy, a, b in zip(self._matrices(dx, self.transposed[i]), gradients, left, right):
+                    k.matrix_product(total, *(a.T, dy) if i else (dy, b.T), add=True)

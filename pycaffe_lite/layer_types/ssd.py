@@ -5,11 +5,21 @@ import math
 import numpy as np
 
 from pycaffe_lite import boxes
+from pycaffe_lite.blob import Blob
 from pycaffe_lite.layer_types.base import Blobs, Layer
 from pycaffe_lite.layer_types.registry import register
 from pycaffe_lite.proto import caffe_pb2
 
 MOST_SETTINGS = 256  # sizes or ratios in one layer
+
+
+def write_ranked(top: Blob, found: list[np.ndarray]) -> None:
+    """Each image's rows of label, score and box, best first, as ncnn gives them. Rows of -1 even out a batch."""
+    ranked = np.full((len(found), max(map(len, found), default=0), 6), -1, np.float32)
+    for target, rows in zip(ranked, found):
+        target[: len(rows)] = rows[np.argsort(-rows[:, 1], kind="stable")]
+    top.reshape(*ranked.shape)
+    top.write(ranked)
 
 
 class BoxLayer(Layer):
@@ -92,7 +102,7 @@ class DetectionOutput(BoxLayer):
         self.floor = param.confidence_threshold if param.HasField("confidence_threshold") else -math.inf
         self.candidates = nms.top_k if nms.HasField("top_k") else -1
         self.box_sets = 1 if param.share_location else param.num_classes
-        top[0].reshape(1, 1, 1, 7)
+        top[0].reshape(*(1, 0, 6) if param.ranked_rows else (1, 1, 1, 7))
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         offsets, scores, priors = bottom[:3]
@@ -115,6 +125,9 @@ class DetectionOutput(BoxLayer):
             offsets = np.ascontiguousarray(offsets.reshape(-1, self.box_sets, 4).T)
             decoded = self._decode(priors, variances, offsets if param.share_location else offsets[:, labels])
             found.append(self._detect(image, labels, decoded, scores.reshape(-1, param.num_classes).T[labels]))
+        if param.ranked_rows:
+            write_ranked(top[0], [rows[:, 1:] for rows in found[1:]])
+            return
         rows = np.concatenate(found)
         if not len(rows):
             rows = np.full((bottom[0].shape[0], 7), -1)
