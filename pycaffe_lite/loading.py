@@ -1,11 +1,45 @@
 """The one place where a model's format is chosen."""
 
+import os
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
+from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.net import Net
 from pycaffe_lite.paths import PathLike
 
 
-def load(model: Any, weights: PathLike | None = None, *, phase: int | str = "TEST", **options: Any) -> Net:
-    """A net from a prototxt, a NetParameter or a NetSpec, with binary or HDF5 weights. `options` are those of `Net`."""
-    return Net(model, phase, weights=weights, **options)
+def load(
+    model: Any, weights: PathLike | None = None, *, phase: int | str = "TEST",
+    input_shape: Sequence[int] | None = None, **options: Any,
+) -> Net:  # fmt: skip
+    """A net from a model's file, whose suffix says its format, or from a NetParameter or a NetSpec.
+
+    `input_shape` is a new shape for the first input. `options` are those of `Net`.
+    """
+    suffix = Path(model).suffix.lower() if isinstance(model, str | os.PathLike) else ""
+    if suffix == ".onnx":
+        from pycaffe_lite.formats.onnx.reader import read_onnx
+
+        param, stored = read_onnx(model, input_shape)
+        net = Net(param, phase, **options)
+        net._load(stored, model)
+        if weights is not None:
+            net.copy_from(weights)
+    elif suffix == ".param":
+        from pycaffe_lite.formats.ncnn.reader import read_ncnn
+
+        is_caffe = Path(weights or "").suffix.lower() in (".caffemodel", ".h5")  # as fine-tuning saves them
+        param, stored = read_ncnn(model, None if is_caffe else weights, input_shape)
+        net = Net(param, phase, weights=weights if is_caffe else None, **options)
+        if stored:
+            net._load(stored, weights)
+    else:
+        net = Net(model, phase, weights=weights, **options)
+    if input_shape:
+        if not net.inputs:
+            raise CaffeError("an input shape was given, but the net has no Input layer.")
+        net.blobs[net.inputs[0]].reshape(*input_shape)
+        net.reshape()
+    return net
