@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from pycaffe_lite import coord_map, draw, io, net_spec
     from pycaffe_lite.blob import Blob
     from pycaffe_lite.classifier import Classifier
+    from pycaffe_lite.conversion import convert
     from pycaffe_lite.detector import Detector
     from pycaffe_lite.devices import set_device, set_mode_cpu, set_mode_gpu
     from pycaffe_lite.errors import CaffeError
@@ -50,6 +51,7 @@ if TYPE_CHECKING:
 _EXPORTS = {
     "blob": "Blob",
     "classifier": "Classifier",
+    "conversion": "convert",
     "detector": "Detector",
     "devices": "set_device set_mode_cpu set_mode_gpu",
     "errors": "CaffeError",

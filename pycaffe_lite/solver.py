@@ -13,6 +13,7 @@ import numpy as np
 from pycaffe_lite import paths
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats.atomic import check_writable
+from pycaffe_lite.formats.pretrained import is_hub_name
 from pycaffe_lite.formats.solverstate import State, read_state, write_state
 from pycaffe_lite.log import logger
 from pycaffe_lite.net import Net
@@ -53,7 +54,8 @@ class Solver:
         self._updater = Updater(param, self.rule or param.type, self.net.plan, self._where)
         self._debug_info = diagnosis.DebugInfo(self.net) if param.debug_info else None
         for name in (name for names in param.weights for name in names.split(",")):
-            self.load_weights(paths.find(name.strip(), folders, "weights file"))
+            name = name.strip()
+            self.load_weights(name if is_hub_name(name) else paths.find(name, folders, "weights file"))
 
         self.iter = 0
         self.stop_requested = self.snapshot_requested = False  # signal handlers may set these

@@ -21,6 +21,7 @@ COMMANDS = {
     "classify": ("classify", "name what pictures show"),
     "detect": ("detect", "find objects in pictures"),
     "extract_features": ("extract_features", "write a trained net's blobs to databases"),
+    "convert": ("convert", "convert a model to ONNX, Caffe or ncnn, and check the result"),
     "summary": ("summary", "list each layer's shape, parameters, FLOPs and memory"),
     "draw": ("draw", "draw a net as a graph"),
     "plot": ("plot", "plot the loss, accuracy and rate in a training log"),
