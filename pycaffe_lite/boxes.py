@@ -5,11 +5,11 @@ R-CNN convention, in which x2 and y2 name a box's last pixel and its sides are l
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from pycaffe_lite.kernels.scalar import Value, maximum, minimum, where
+from pycaffe_lite.kernels.scalar import Value, exp, formula, log, maximum, minimum, where
 
 Floats = Sequence[float] | np.ndarray
 
@@ -71,6 +71,7 @@ def clip(boxes: np.ndarray, right: float, bottom: float) -> None:
     np.clip(boxes[1::2], 0, bottom, out=boxes[1::2])
 
 
+@formula
 def iou(x1: Value, y1: Value, x2: Value, y2: Value, left: Value, top: Value, right: Value, bottom: Value) -> Value:
     """Intersection over union. It is a formula: kernels compile it, and `iou(*a, *b)` broadcasts numpy boxes."""
     width, height = minimum(x2, right) - maximum(x1, left), minimum(y2, bottom) - maximum(y1, top)
@@ -78,9 +79,19 @@ def iou(x1: Value, y1: Value, x2: Value, y2: Value, left: Value, top: Value, rig
     return shared / where(shared > 0, (x2 - x1) * (y2 - y1) + (right - left) * (bottom - top) - shared, 1)
 
 
+def distance_iou(
+    x1: Value, y1: Value, x2: Value, y2: Value, left: Value, top: Value, right: Value, bottom: Value
+) -> Value:
+    """YOLOv4's: the IoU, less the power 0.6 of the centres' squared distance over the hull's squared diagonal."""
+    across, down = x1 + x2 - left - right, y1 + y2 - top - bottom
+    width, height = maximum(x2, right) - minimum(x1, left), maximum(y2, bottom) - minimum(y1, top)
+    share = (across * across + down * down) / (4 * (width * width + height * height) + 1e-30)
+    return iou(x1, y1, x2, y2, left, top, right, bottom) - exp(0.6 * log(share + 1e-30))
+
+
 def suppress(
     boxes: np.ndarray, scores: np.ndarray, threshold: float, *, floor: float = -math.inf, candidates: int = -1,
-    limit: int = -1, eta: float = 1, inclusive: bool = False,
+    limit: int = -1, eta: float = 1, inclusive: bool = False, overlap: Callable[..., Value] = iou,
 ) -> tuple[np.ndarray, np.ndarray]:  # fmt: skip
     """Non-maximum suppression in each row of `scores` (groups, count), for `boxes` (4, groups or 1, count).
 
@@ -96,5 +107,5 @@ def suppress(
     boxes = np.broadcast_to(np.ascontiguousarray(boxes, np.float32), (4, groups, count))
     candidates = count if candidates < 0 else min(candidates, count)
     limit = candidates if limit < 0 else min(limit, candidates)
-    kept = greedy_suppression(iou, boxes, np.asarray(scores, np.float32), floor, candidates, limit, threshold, eta)
+    kept = greedy_suppression(overlap, boxes, np.asarray(scores, np.float32), floor, candidates, limit, threshold, eta)
     return np.nonzero(kept >= 0)[0], kept[kept >= 0]

@@ -38,6 +38,7 @@ SETTINGS = {layer_type: [stem] for layer_type, stem in param_name_dict().items()
     "ConvolutionDepthwise": ["convolution"],
     "LSTM": ["recurrent"],
     "RNN": ["recurrent"],
+    "HardSwish": ["hard_sigmoid"],
     "YoloLoss": ["yolo"],
     "LocallyConnected": ["inner_product"],
     "SoftmaxWithLoss": ["loss", "softmax"],

@@ -142,6 +142,7 @@ class Solver:
         """Leaves the sum of `iter_size` batches' gradients in the parameters' diffs."""
         total = 0.0
         for batch in range(self.param.iter_size):
+            self.feed(batch)
             total += self.net.forward_backward(fresh=batch == 0)
             if not math.isfinite(total):
                 culprit = diagnosis.non_finite_output(self.net)
@@ -149,6 +150,9 @@ class Solver:
                 message += f" The first values that are not finite are in {culprit}." * bool(culprit)
                 raise CaffeError(message, hint="Lower base_lr, set clip_gradients, or scale the input data.")
         self._losses.append(total / self.param.iter_size)
+
+    def feed(self, batch: int) -> None:
+        """Runs before each of an iteration's `iter_size` passes. A subclass can fill Input blobs here."""
 
     def apply_update(self) -> None:
         """Moves the parameters by their diffs, and counts the iteration."""

@@ -26,6 +26,13 @@ def sgd(w: Value, dw: Value, velocity: Value, momentum: Value, *terms: Value) ->
     return w - velocity, velocity, velocity
 
 
+def darknet_sgd(w: Value, dw: Value, velocity: Value, momentum: Value, *terms: Value) -> Values:
+    """The rate stays outside the velocity, so a change of rate takes effect at once."""
+    gradient, rate = prepare(w, dw, terms)
+    velocity = momentum * velocity + gradient
+    return w - rate * velocity, rate * velocity, velocity
+
+
 def nesterov(w: Value, dw: Value, old: Value, momentum: Value, *terms: Value) -> Values:
     gradient, rate = prepare(w, dw, terms)
     velocity = momentum * old + rate * gradient
@@ -73,6 +80,7 @@ class Rule(NamedTuple):
 
 RULES = {
     "SGD": Rule(sgd, 1, ("momentum",)),
+    "DarknetSGD": Rule(darknet_sgd, 1, ("momentum",)),
     "Nesterov": Rule(nesterov, 1, ("momentum",)),
     "AdaGrad": Rule(adagrad, 1, ("delta",)),
     "RMSProp": Rule(rmsprop, 1, ("rms_decay", "delta")),
