@@ -36,6 +36,7 @@ class Solver:
     """
 
     rule: ClassVar[str | None] = None
+    divergence_hint = "Lower base_lr, set clip_gradients, or scale the input data."
 
     def __init__(self, source: Any = None, *, keep: Iterable[str] | None = None, **settings: Any) -> None:
         file = Path(source) if isinstance(source, str | os.PathLike) else None
@@ -148,7 +149,7 @@ class Solver:
                 culprit = diagnosis.non_finite_output(self.net)
                 message = f"the loss is {total} at iteration {self.iter}."
                 message += f" The first values that are not finite are in {culprit}." * bool(culprit)
-                raise CaffeError(message, hint="Lower base_lr, set clip_gradients, or scale the input data.")
+                raise CaffeError(message, hint=self.divergence_hint)
         self._losses.append(total / self.param.iter_size)
 
     def feed(self, batch: int) -> None:
@@ -195,7 +196,7 @@ class Solver:
         """Writes the weights, and then the state that names them. Another run's files of the same names are kept."""
         if culprit := diagnosis.non_finite_parameter(self.net):
             message = f"at iteration {self.iter}, {culprit} are not finite, so no snapshot was written."
-            raise CaffeError(message, hint="Lower base_lr, set clip_gradients, or scale the input data.")
+            raise CaffeError(message, hint=self.divergence_hint)
         hdf5 = self.param.snapshot_format == self.param.HDF5
         stem, suffix, kind = f"{self.snapshot_prefix}_iter_{self.iter}", ".h5" * hdf5, "HDF5" if hdf5 else "binary proto"
         model, state_file = f"{stem}.caffemodel{suffix}", f"{stem}.solverstate{suffix}"

@@ -20,6 +20,8 @@ COMMANDS = {
     "example": ("example", "copy a ready-to-run model into a folder"),
     "classify": ("classify", "name what pictures show"),
     "detect": ("detect", "find objects in pictures"),
+    "detector": ("darknet", "train, score or try a Darknet detector"),
+    "classifier": ("darknet", "train or score a Darknet classifier"),
     "extract_features": ("extract_features", "write a trained net's blobs to databases"),
     "convert": ("convert", "convert a model to ONNX, Caffe or ncnn, and check the result"),
     "summary": ("summary", "list each layer's shape, parameters, FLOPs and memory"),

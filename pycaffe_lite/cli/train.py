@@ -54,7 +54,11 @@ def train(args: argparse.Namespace) -> None:
         solver.load_weights(weights)
     if state:
         solver.restore(state)
-    with _log_file(solver, append=bool(state)), _signals(solver, args), _progress_bar(solver):
+    run_solver(solver, args, append=bool(state))
+
+
+def run_solver(solver: "Solver", args: argparse.Namespace, append: bool) -> None:
+    with _log_file(solver, append), _signals(solver, args), _progress_bar(solver):
         solver.solve()
 
 

@@ -1,0 +1,150 @@
+"""`pycaffe-lite detector` and `classifier`, which take Darknet's command lines."""
+
+import argparse
+import math
+from pathlib import Path
+
+import numpy as np
+
+from pycaffe_lite.cli import options, train
+from pycaffe_lite.cli.annotate import draw_boxes
+from pycaffe_lite.data import images
+from pycaffe_lite.data.batches import BatchSource
+from pycaffe_lite.data.darknet_batches import ClassificationBatches, DetectionBatches
+from pycaffe_lite.data.darknet_files import DataFile, class_of, read_boxes
+from pycaffe_lite.errors import CaffeError
+from pycaffe_lite.formats.atomic import atomic_write
+from pycaffe_lite.formats.darknet.builder import Builder
+from pycaffe_lite.formats.darknet.inference import BoxFinder, head_sections, run_pictures
+from pycaffe_lite.formats.darknet.model import read_model
+from pycaffe_lite.formats.darknet.nets import build_net
+from pycaffe_lite.log import logger
+from pycaffe_lite.net import Net
+from pycaffe_lite.solvers.darknet import DarknetSolver
+
+
+def _common_arguments(parser: argparse.ArgumentParser, actions: list[str]) -> None:
+    parser.add_argument("action", choices=actions)
+    parser.add_argument("data", metavar="DATA", help="the .data file")
+    parser.add_argument("cfg", metavar="CFG", help="the .cfg file")
+    parser.add_argument("weights", metavar="WEIGHTS", nargs="?", help="the weights to use, or to train on from")
+    parser.add_argument("--clear", action="store_true", help="train: count iterations from 0, whatever WEIGHTS has seen")
+    parser.add_argument("--seed", type=options.positive, default=1, help="train: for the random start and the batches")
+    parser.add_argument("--pjreddie", action="store_true", help="follow pjreddie's Darknet where AlexeyAB's differs")
+    parser.add_argument("--dont_show", action="store_true", help="accepted: no window is ever opened")
+    parser.set_defaults(sigint_effect="stop", sighup_effect="snapshot")
+    options.add_gpu_option(parser)
+
+
+def detector_arguments(parser: argparse.ArgumentParser) -> None:
+    _common_arguments(parser, ["train", "map", "test"])
+    parser.add_argument("image", metavar="IMAGE", nargs="?", type=Path, help="test: the picture")
+    parser.add_argument("--map", action="store_true", help="train: score the valid list now and then, and keep the best")
+    parser.add_argument("--thresh", type=float, help="test: the least score to show (default: 0.25; pjreddie's 0.5)")
+    parser.add_argument("--iou_thresh", type=float, default=0.5, help="map: the IoU that a hit needs (default: 0.5)")
+    parser.add_argument("--letter_box", action="store_true", help="keep pictures' proportions, and fill with grey")
+    parser.add_argument("--out", type=Path, default=Path("predictions.jpg"), help="test: the picture with boxes to write")
+
+
+def classifier_arguments(parser: argparse.ArgumentParser) -> None:
+    _common_arguments(parser, ["train", "valid"])
+
+
+def _read(args: argparse.Namespace, training: bool = False) -> Builder:
+    return read_model(args.cfg, training, pjreddie=args.pjreddie, one_step=not training)
+
+
+def _trained_net(args: argparse.Namespace, model: Builder, keep: list[str]) -> Net:
+    if not args.weights:
+        raise CaffeError(f"`{args.action}` needs WEIGHTS after CFG.")
+    net = build_net(model, args.weights, keep=keep, forward_only=True)
+    net.require_trained(args.weights)
+    return net
+
+
+def _solver(args: argparse.Namespace, data: DataFile, model: Builder, source: BatchSource) -> DarknetSolver:
+    solver = DarknetSolver(model, source, data.backup, args.seed % 2**63)
+    if args.weights:
+        (solver.load_weights if args.clear else solver.restore)(args.weights)
+    return solver
+
+
+def _batch_shape(model: Builder) -> tuple[int, ...]:
+    return tuple(model.net.layer[0].input_param.shape[0].dim)
+
+
+def detector(args: argparse.Namespace) -> None:
+    options.choose_device(args)
+    data, model = DataFile(args.data), _read(args)
+    heads = head_sections(model)
+    names = data.names([*heads.values()][-1].size("classes", 20))
+    if args.action == "train":
+        _train_detector(args, data, model, len(names))
+        return
+    finder = BoxFinder(model, _trained_net(args, model, list(heads)), args.letter_box)
+    if args.action == "test":
+        _show_boxes(args, finder, names)
+        return
+    pictures = data.pictures("valid")
+    truths = [read_boxes(picture, len(names)) for picture in pictures]
+    precisions = finder.average_precisions(pictures, truths, args.iou_thresh)
+    for number, (name, precision) in enumerate(zip(names, precisions)):
+        print(f"class_id = {number}, name = {name}, ap = {precision:.2%}")
+    print(f"mAP@{args.iou_thresh:.2f} = {precisions.mean():.4f}")
+
+
+def _train_detector(args: argparse.Namespace, data: DataFile, test_model: Builder, classes: int) -> None:
+    model, pictures = _read(args, training=True), data.pictures("train")
+    letterbox = args.letter_box or args.pjreddie or model.options.flag("letter_box")
+    head = [*head_sections(model).values()][-1]
+    solver = _solver(args, data, model, DetectionBatches(pictures, model.options, _batch_shape(model), head, letterbox))
+    if args.map:
+        net = build_net(test_model, None, keep=list(head_sections(test_model)), forward_only=True)
+        solver.share_weights(net)
+        finder, valid = BoxFinder(test_model, net, letterbox), data.pictures("valid")
+        truths = [read_boxes(picture, classes) for picture in valid]
+
+        def score() -> float:
+            mean = float(finder.average_precisions(valid, truths, args.iou_thresh).mean())
+            logger.info(f"Iteration {solver.iter}, mAP@{args.iou_thresh:.2f} = {mean:.4f}")
+            return mean
+
+        solver.score, solver.param.test_interval = score, max(100, 4 * len(pictures) // solver.batch)
+    train.run_solver(solver, args, append=solver.iter > 0)
+
+
+def _show_boxes(args: argparse.Namespace, finder: BoxFinder, names: list[str]) -> None:
+    if not args.image:
+        raise CaffeError("`test` needs IMAGE after WEIGHTS.")
+    (size,) = run_pictures(finder.net, [args.image], finder.fit)
+    findings = []
+    for label, score, *sides in finder.find(size, (0.5 if args.pjreddie else 0.25) if args.thresh is None else args.thresh):
+        left, top, right, bottom = box = (np.clip(sides, 0, 1) * (size[::-1] * 2)).tolist()
+        findings.append({"class": int(label), "label": names[int(label)], "score": score, "box": box})
+        place = f"left_x: {left:.0f} top_y: {top:.0f} width: {right - left:.0f} height: {bottom - top:.0f}"
+        print(f"{names[int(label)]}: {score:.0%}\t({place})")
+    picture = draw_boxes(images.read_image(args.image), findings)
+    with atomic_write(args.out, keep_old=True) as temporary:
+        temporary.write_bytes(images.encode_image(picture, images.format_of(args.out.name) or "PNG"))
+    logger.info(f"Wrote {args.out}")
+
+
+def classifier(args: argparse.Namespace) -> None:
+    options.choose_device(args)
+    data, model = DataFile(args.data), _read(args)
+    last = max(model.shapes)
+    model.sections[last].require(model.sections[last].kind == "softmax", "ends this net, and a classifier ends in [softmax].")  # fmt: skip
+    names = data.names(math.prod(model.shapes[last]))
+    if args.action == "train":
+        model = _read(args, training=True)
+        source = ClassificationBatches(data.pictures("train"), model.options, _batch_shape(model), names)
+        solver = _solver(args, data, model, source)
+        train.run_solver(solver, args, append=solver.iter > 0)
+        return
+    net, pictures, top = _trained_net(args, model, []), data.pictures("valid"), data.options.size("top", 1)
+    labels, output = [class_of(picture, names) for picture in pictures], net.blobs[model.blob(last)]
+    ranks = np.array([
+        np.argsort(-output.read()[0], kind="stable").tolist().index(label)
+        for _, label in zip(run_pictures(net, pictures, "cover"), labels)
+    ])  # fmt: skip
+    print(", ".join(f"top {count}: {(ranks < count).mean():.4f}" for count in sorted({1, top})))

@@ -1,0 +1,86 @@
+"""Warping 8-bit pictures into floats from 0 to 1, and shifting their colours. Both run on the calling thread."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pycaffe_lite.kernels.arrays import steps
+from pycaffe_lite.kernels.cpu.compiler import Kernel, kernel
+from pycaffe_lite.kernels.cpu.program import run_here
+from pycaffe_lite.kernels.cpu.simd import Bytes, Floats, load, splat, store
+from pycaffe_lite.kernels.cpu.target import LANES
+from pycaffe_lite.kernels.scalar import Value, formula, maximum, minimum, where
+
+GREY = 0.5  # what lies outside a picture
+
+
+@kernel
+def _warp_row(
+    job: int, scratch: Floats, target: Floats, target_plane: int, target_row: int, channels: int, width: int,
+    source: Bytes, plane: int, row: int, pixel: int, last_row: int, last_column: int,
+    x_by_x: float, x_by_y: float, x_start: float, y_by_x: float, y_by_y: float, y_start: float,
+) -> None:  # fmt: skip
+    out = target + job * target_row
+    for i in range(width):
+        x, y = x_start + x_by_y * job + x_by_x * i, y_start + y_by_y * job + y_by_x * i
+        if not (-0.5 <= x <= last_column + 0.5 and -0.5 <= y <= last_row + 0.5):
+            for c in range(channels):
+                out[c * target_plane + i] = GREY
+            continue
+        left, top = min(int(x), last_column), min(int(y), last_row)
+        across, down = np.float32(max(0.0, x - left)), np.float32(max(0.0, y - top))
+        right, below = pixel * (left < last_column), row * (top < last_row)
+        for c in range(channels):
+            at = source + (c * plane + top * row + left * pixel)
+            upper, lower = np.float32(at[0]), np.float32(at[below])
+            upper += (np.float32(at[right]) - upper) * across
+            lower += (np.float32(at[below + right]) - lower) * across
+            out[c * target_plane + i] = (upper + (lower - upper) * down) * np.float32(1 / 255)
+
+
+def warp(target: np.ndarray, image: np.ndarray, matrix: Sequence[float]) -> None:
+    """Bilinear. Target pixel (x, y) is the image at `matrix`, as 2 x 3, times (x, y, 1). The target's rows are dense."""
+    channels, height, width = target.shape
+    if image.dtype != np.uint8 or len(image) != channels or not image.size:
+        raise ValueError(f"cannot warp a {image.dtype} image of shape {image.shape} to {target.shape}")
+    source = image, *image.strides, image.shape[1] - 1, image.shape[2] - 1
+    run_here(_warp_row, height, target, *steps(target)[:2], channels, width, *source, *map(float, matrix))
+
+
+@formula
+def _channel(sixths: Value, value: Value, chroma: Value) -> Value:
+    sixths = sixths - where(sixths >= 12, 12, where(sixths >= 6, 6, 0))
+    return minimum(1, maximum(0, value - chroma * maximum(0, minimum(1, minimum(sixths, 4 - sixths)))))
+
+
+@formula
+def _shifted(r: Value, g: Value, b: Value, turn: Value, saturation: Value, exposure: Value) -> tuple[Value, ...]:
+    value = maximum(r, maximum(g, b))
+    chroma = value - minimum(r, minimum(g, b))
+    share = 1 / (chroma + 1e-20)
+    hue = turn + where(value == r, (g - b) * share, where(value == g, 2 + (b - r) * share, 4 + (r - g) * share))
+    value, chroma = value * exposure, chroma * saturation * exposure
+    return _channel(hue + 5, value, chroma), _channel(hue + 3, value, chroma), _channel(hue + 1, value, chroma)
+
+
+def _shift_row(
+    job: int, scratch: Floats, image: Floats, plane: int, row: int, width: int,
+    turn: float, saturation: float, exposure: float,
+) -> None:  # fmt: skip
+    at = image + job * row
+    for i in range(0, width, LANES):
+        r, g, b = load(at, i, width - i), load(at, plane + i, width - i), load(at, 2 * plane + i, width - i)
+        r, g, b = _shifted(r, g, b, splat(turn), splat(saturation), splat(exposure))
+        store(at, i, r, width - i)
+        store(at, plane + i, g, width - i)
+        store(at, 2 * plane + i, b, width - i)
+
+
+_shift_kernel = Kernel(_shift_row, (), [_shifted])
+
+
+def shift_colours(image: np.ndarray, hue: float, saturation: float, exposure: float) -> None:
+    """In place, for RGB or grey with dense rows: turns the hue by a share of the circle, and scales the other two."""
+    plane, row, _ = steps(image)
+    settings = 6.0 * (hue % 1), float(saturation), float(exposure)
+    run_here(_shift_kernel, image.shape[1], image, plane * (len(image) == 3), row, image.shape[2], *settings)
