@@ -10,6 +10,7 @@ import numpy as np
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats.files import HEAD_BYTES, refuse_impostor
 from pycaffe_lite.formats.text import read_text
+from pycaffe_lite.log import logger
 from pycaffe_lite.paths import PathLike
 
 MAGIC = "7767517"
@@ -118,10 +119,12 @@ def read_lines(path: PathLike) -> list[Line]:
         raise CaffeError("the second line must hold the counts of layers and blobs.", where=name)
     if not 0 < (count := int(counts[0])) <= MOST_LAYERS:
         raise CaffeError(f"the count of layers is {count}, and must be from 1 to {MOST_LAYERS:,}.", where=rows[1][0])
-    if len(rows) - 2 != count:
+    if len(rows) - 2 < count:
         hint = "The file may be cut short. If you edited it, correct the count."
         raise CaffeError(f"it declares {count} layers, but has {len(rows) - 2}.", where=rows[1][0], hint=hint)
-    return [_parse(*row) for row in rows[2:]]
+    if len(rows) - 2 > count:
+        logger.warning(f"{rows[count + 2][0]}: the file declares {count} layers, so like ncnn we ignore the rest.")
+    return [_parse(*row) for row in rows[2 : count + 2]]
 
 
 def _parse(origin: str, words: list[str]) -> Line:
