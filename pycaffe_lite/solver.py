@@ -78,6 +78,10 @@ class Solver:
         """The rate of the next update."""
         return self._schedule.rate(self.iter)
 
+    @property
+    def policy(self) -> str:
+        return self.param.lr_policy
+
     def share_weights(self, net: Net) -> None:
         net.share_with(self.net)
 
@@ -96,7 +100,7 @@ class Solver:
         """Trains until `max_iter`, from a .solverstate file if one is given."""
         p = self.param
         logger.info(f"Solving {self.net.name}")
-        logger.info(f"Learning Rate Policy: {p.lr_policy}")
+        logger.info(f"Learning Rate Policy: {self.policy}")
         if p.snapshot_after_train:
             check_writable(Path(self.snapshot_prefix).parent)
         if resume_file is not None:

@@ -8,6 +8,7 @@ from pycaffe_lite.cli import options, pictures
 from pycaffe_lite.cli.annotate import draw_classes
 from pycaffe_lite.data.images import check_new_size
 from pycaffe_lite.errors import CaffeError
+from pycaffe_lite.formats.darknet import is_cfg
 
 
 def classify_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,7 +19,12 @@ def classify_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def classify(args: argparse.Namespace) -> None:
-    run = pictures.PictureRun(args)
+    if is_cfg(args.model):
+        from pycaffe_lite.cli.darknet_pictures import DarknetRun
+
+        run: pictures.PictureRun = DarknetRun(args)
+    else:
+        run = pictures.PictureRun(args)
     output, mean_size = run.output, run.mean.shape[1:]
     classes = output.count_from(1)
     if output.shape[:1] != run.input.shape[:1] or classes not in output.shape[1:]:

@@ -1,38 +1,54 @@
-"""`pycaffe-lite detect`: the boxes that a net with a DetectionOutput layer finds in each picture."""
+"""`pycaffe-lite detect`: the boxes that a net with a DetectionOutput layer, or a YOLO cfg, finds in each picture."""
 
 import argparse
+from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 
 from pycaffe_lite.cli import pictures
 from pycaffe_lite.cli.annotate import draw_boxes
 from pycaffe_lite.errors import CaffeError
+from pycaffe_lite.formats.darknet import is_cfg
 
 COLUMNS = 7  # picture, class, score, and left, top, right and bottom as shares of the picture
 
 
 def detect_arguments(parser: argparse.ArgumentParser) -> None:
     pictures.add_picture_options(parser)
-    parser.add_argument("--threshold", type=float, default=0.5, help="the least score to show (default: 0.5)")
+    parser.add_argument("--threshold", type=float, help="the least score to show (default: 0.5, and 0.25 for a cfg)")
+    parser.add_argument("--letter_box", action="store_true", help="for a cfg: keep pictures' proportions")
 
 
 def detect(args: argparse.Namespace) -> None:
-    run = pictures.PictureRun(args)
-    if len(run.output.shape) != 4 or run.output.shape[:2] != (1, 1) or run.output.shape[3] != COLUMNS:
-        hint = "The net must end in a DetectionOutput layer, or --blob must name one's top."
-        raise CaffeError(f"blob {run.output} does not hold boxes.", where=args.model, hint=hint)
+    run: pictures.PictureRun
+    if is_cfg(args.model):
+        from pycaffe_lite.cli.darknet_pictures import DarknetDetection
 
-    def boxes(rows: np.ndarray, number: int, size: pictures.Size) -> list[pictures.Finding]:
-        rows = rows[(rows[:, 0] == number) & (rows[:, 1] >= 0) & (rows[:, 2] >= args.threshold)]
-        rows = rows[np.argsort(-rows[:, 2], kind="stable")]
-        corners = np.sort(rows[:, 3:].reshape(-1, 2, 2).clip(0, 1), axis=1) * size[::-1]
+        run = DarknetDetection(args)
+        found = run.found(0.25 if args.threshold is None else args.threshold)
+    elif args.letter_box:
+        raise CaffeError("--letter_box is for Darknet's .cfg files.", where=args.model)
+    else:
+        run = pictures.PictureRun(args)
+        found = _found(run, 0.5 if args.threshold is None else args.threshold)
+
+    def boxes(rows: np.ndarray, size: pictures.Size) -> list[pictures.Finding]:
+        corners = np.sort(rows[:, 2:].reshape(-1, 2, 2).clip(0, 1), axis=1) * size[::-1]
         return [
-            run.finding(int(row[1]), row[2]) | {"box": box.round(1).ravel().tolist()} for row, box in zip(rows, corners)
+            run.finding(int(row[0]), row[1]) | {"box": box.round(1).ravel().tolist()} for row, box in zip(rows, corners)
         ]
 
-    results = (
-        (picture.path, boxes(rows.reshape(-1, COLUMNS), number, picture.size))
-        for batch, rows in run.batches(run.size)
-        for number, picture in enumerate(batch)
-    )
-    run.report(results, "boxes", draw_boxes)
+    run.report(((path, boxes(rows, size)) for path, size, rows in found), "boxes", draw_boxes)
+
+
+def _found(run: pictures.PictureRun, threshold: float) -> Iterator[tuple[Path, pictures.Size, np.ndarray]]:
+    """Each picture's rows, best first, without their first column."""
+    if len(run.output.shape) != 4 or run.output.shape[:2] != (1, 1) or run.output.shape[3] != COLUMNS:
+        hint = "The net must end in a DetectionOutput layer, or --blob must name one's top."
+        raise CaffeError(f"blob {run.output} does not hold boxes.", where=run.args.model, hint=hint)
+    for batch, output in run.batches(run.size):
+        for number, picture in enumerate(batch):
+            rows = output.reshape(-1, COLUMNS)
+            rows = rows[(rows[:, 0] == number) & (rows[:, 1] >= 0) & (rows[:, 2] >= threshold)]
+            yield picture.path, picture.size, rows[np.argsort(-rows[:, 2], kind="stable"), 1:]

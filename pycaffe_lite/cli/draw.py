@@ -3,6 +3,7 @@
 import argparse
 
 from pycaffe_lite.draw import DIRECTIONS, draw_net_to_file
+from pycaffe_lite.formats.darknet import is_cfg
 from pycaffe_lite.proto import caffe_pb2
 
 
@@ -16,5 +17,10 @@ def draw_arguments(parser: argparse.ArgumentParser) -> None:
 
 def draw(args: argparse.Namespace) -> None:
     phase = None if args.phase == "ALL" else caffe_pb2.Phase.Value(args.phase)
-    draw_net_to_file(args.model, args.output, args.rankdir, phase, args.display_lrm)
+    model = args.model
+    if is_cfg(model):
+        from pycaffe_lite.formats.darknet.model import read_model
+
+        model = read_model(model, training=args.phase == "TRAIN").net
+    draw_net_to_file(model, args.output, args.rankdir, phase, args.display_lrm)
     print(f"Wrote {args.output}")

@@ -52,7 +52,7 @@ def numbers(text: str) -> list[float]:
 
 def add_picture_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("pictures", metavar="PICTURE", nargs="+", type=Path, help="a picture, or a folder of them")
-    parser.add_argument("--model", required=True, help="the deploy prototxt")
+    parser.add_argument("--model", required=True, help="the deploy prototxt, or another format's model")
     parser.add_argument("--weights", required=True, help="the trained weights")
     parser.add_argument("--labels", type=Path, metavar="FILE", help="the classes' names, one a line from class 0")
     parser.add_argument(
@@ -79,7 +79,7 @@ class PictureRun:
         self.files = _find_pictures(args.pictures)
         self.copies = _plan_copies(self.files, args.annotate, args.overwrite) if args.annotate else {}
         self.labels = _read_labels(args.labels) if args.labels else []
-        self.net = _load_net(args)
+        self.net = self.load_net()
         self.input = self.net.blobs[self.net.inputs[0]]
         self.output = self.net.blobs[args.blob or [name for tops in self.net.top_names.values() for name in tops][-1]]
         batch, channels, height, width = self.input.shape
@@ -91,6 +91,25 @@ class PictureRun:
         for name, array in ("mean", self.mean), ("scale", self.scale):
             if len(array) not in (1, channels):
                 raise CaffeError(f"--{name} has {len(array)} channels, and the input {self.input} has {channels}.")
+
+    def load_net(self) -> "Net":
+        from pycaffe_lite.loading import load
+
+        options.choose_device(self.args)
+        return self.checked(load(self.args.model, self.args.weights, keep=self.args.blob or [], forward_only=True))
+
+    def checked(self, net: "Net") -> "Net":
+        inputs, args = [net.blobs[name] for name in net.inputs], self.args
+        if len(inputs) != 1 or len(inputs[0].shape) != 4 or inputs[0].shape[1] not in (1, 3):
+            found = ", ".join(map(str, inputs)) or "none"
+            message = f"one input of grey or colour pictures is needed, and this net has {found}."
+            raise CaffeError(message, where=args.model, hint="Give its deploy prototxt, which has an Input layer.")
+        net.require_trained(args.weights)
+        return net
+
+    def pixels(self, image: np.ndarray, resized: Size) -> np.ndarray:
+        """A BGR or grey picture, resized and in the net's order of channels."""
+        return images.resize_image(image, *resized)[:: -1 if self.args.rgb else 1]
 
     def finding(self, index: int, score: float) -> Finding:
         label = self.labels[index] if index < len(self.labels) else str(index)
@@ -109,7 +128,7 @@ class PictureRun:
             except CaffeError as error:
                 logger.warning(f"Skipped {error.where or path}: {error.message}")
                 return None
-            pixels = images.resize_image(image, *resized)[crop][:: -1 if self.args.rgb else 1]
+            pixels = self.pixels(image, resized)[crop]
             return Picture(path, image.shape[1:], (pixels - mean) * self.scale)
 
         pictures = with_progress(parallel_map(read, self.files, -(-batch_size // 4)), len(self.files))
@@ -147,21 +166,6 @@ class PictureRun:
             print("]" if done else "[]")
         if done < len(self.files):
             raise CaffeError(f"{len(self.files) - done} of the {len(self.files)} pictures could not be read.")
-
-
-def _load_net(args: argparse.Namespace) -> "Net":
-    from pycaffe_lite.loading import load
-
-    options.choose_device(args)
-    net = load(args.model, args.weights, keep=args.blob or [], forward_only=True)
-    inputs = [net.blobs[name] for name in net.inputs]
-    if len(inputs) != 1 or len(inputs[0].shape) != 4 or inputs[0].shape[1] not in (1, 3):
-        message = (
-            f"one input of grey or colour pictures is needed, and this net has {', '.join(map(str, inputs)) or 'none'}."
-        )
-        raise CaffeError(message, where=args.model, hint="Give its deploy prototxt, which has an Input layer.")
-    net.require_trained(args.weights)
-    return net
 
 
 def _find_pictures(given: list[Path]) -> dict[Path, Path]:

@@ -3,6 +3,7 @@
 import argparse
 
 from pycaffe_lite.cli import options
+from pycaffe_lite.formats.darknet import is_cfg
 from pycaffe_lite.log import logger
 
 
@@ -16,13 +17,14 @@ def time_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def time(args: argparse.Namespace) -> None:
-    from pycaffe_lite.net import Net
+    from pycaffe_lite.loading import load
     from pycaffe_lite.profiling import profile
 
     options.choose_device(args)
-    net = Net(args.model, args.phase or "TRAIN", args.level, args.stage, args.weights, keep=[])
-    if not args.phase and not any(net.blob_loss_weights.values()):
-        net = Net(args.model, "TEST", args.level, args.stage, args.weights, keep=[])
+    phase = args.phase or ("TEST" if is_cfg(args.model) else "TRAIN")
+    net = load(args.model, args.weights, phase=phase, level=args.level, stages=args.stage, keep=[])
+    if phase == "TRAIN" and not args.phase and not any(net.blob_loss_weights.values()):
+        net = load(args.model, args.weights, level=args.level, stages=args.stage, keep=[])
     logger.info("*** Benchmark begins ***")
     logger.info(f"Testing for {args.iterations} iterations.")
     times = profile(net, args.iterations)

@@ -27,6 +27,10 @@ def batch_statistics(total: Value, squares: Value, origin: Value, share: Value, 
     return origin + offset, variance, 1 / sqrt(variance + eps)
 
 
+def unbiased_scale(variance: Value, factor: Value, eps: Value) -> Value:
+    return 1 / sqrt(variance * factor + eps)
+
+
 def blend(old: Value, new: Value, old_share: Value, new_share: Value) -> Value:
     return old * old_share + new * new_share
 
@@ -98,6 +102,7 @@ class Normalization(Layer):
     needs_top = False
     eps: float
     frozen: bool
+    unbiased = False
     tail = Tail()  # the layer's own gain and bias, in forks that have them
 
     def configure(self, bottom: Blob, frozen: bool, eps: float) -> None:
@@ -157,6 +162,8 @@ class Normalization(Layer):
             k.copy(mean, first_pixel.reshape(mean.shape))
             k.add_sums(moments, sums, x, mean)
             k.apply(batch_statistics, (mean, variance, scale), *sums, mean, 1 / count, self.eps)
+            if self.unbiased:
+                k.apply(unbiased_scale, scale, variance, count / max(1, count - 1), self.eps)
             self.update(statistics[0], variance.reshape(-1), count)
         addend = tail.addend.values if tail.addend else 0.0
         k.apply(finish, top.values, x, mean, scale, *self._vectors(tail, x.ndim), addend, *tail.rectifier)
@@ -180,6 +187,8 @@ class Normalization(Layer):
             k.apply(add, per_channel(blob.grads, dy.ndim), per_channel(blob.grads, dy.ndim), total)
         if propagate and dy.size:
             share = 0 if self.frozen else self.channels / dy.size
+            if self.unbiased and 0 < share < 1:
+                k.apply(multiply_add, sums[1], sums[1], 1 / (1 - share), 0.0)
             k.apply(input_gradient, bottom.grads, dy, *terms, *rectifier, *sums, share)
         if show_inner:
             k.apply(inner_gradient, top.grads, dy, *terms, *rectifier)
@@ -196,6 +205,7 @@ class BatchNorm(Normalization):
         param = self.param.batch_norm_param
         frozen = param.use_global_stats if param.HasField("use_global_stats") else self.phase == caffe_pb2.TEST
         self.configure(bottom[0], frozen, param.eps)
+        self.unbiased = param.unbiased
         for shape in [self.channels], [self.channels], [1]:
             self.add_blob(shape).learns = False
         if param.scale_bias or param.HasField("scale_filler") or param.HasField("bias_filler"):

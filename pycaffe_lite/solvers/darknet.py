@@ -52,6 +52,10 @@ class DarknetSolver(Solver):
     def lr(self) -> float:
         return self.rates.rate(self.iter + 1, self.seed)
 
+    @property
+    def policy(self) -> str:
+        return self.rates.policy
+
     def feed(self, batch: int) -> None:
         index = self.iter * self.param.iter_size + batch
         with self.net.plan.loans:

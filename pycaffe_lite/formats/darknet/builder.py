@@ -76,7 +76,7 @@ class Builder:
     def shape(self, index: int | None = None) -> Shape:
         """Of a section's output, or the previous one's."""
         index = self.index - 1 if index is None else index
-        self.section.require(index in self.shapes, f"reads section {index}, a head that has no output in training.")
+        self.section.require(index in self.shapes, f"reads section {index}, which has no output: it is a loss.")
         return self.shapes[index]
 
     def image(self, index: int | None = None) -> tuple[str, Shape]:
@@ -127,7 +127,8 @@ class Builder:
 
     def normalization(self, blob: str, owner: str = "") -> tuple[str, str]:
         """Its top and its name. Its blobs are the mean, variance, count of passes, gain and bias."""
-        top = self.add("BatchNorm", blob, in_place=True, scale_bias=True, moving_average_fraction=0.99)
+        training = {"moving_average_fraction": 0.99, "unbiased": True} if self.training else {}
+        top = self.add("BatchNorm", blob, in_place=True, scale_bias=True, **training)
         return top, self.learn(None, None, None, False, False, owner=owner)
 
     def fixed_convolution(self, blob: str, weights: np.ndarray, **settings: Any) -> str:

@@ -55,6 +55,7 @@ def yolo(b: Builder, s: Section) -> Result | None:
     if is_gaussian:
         b.refuse_training("sections")
     b.add("YoloLoss", blob, "truth", "data", **settings, **_loss_settings(b, s))
+    b.net.layer[-1].top[0] = f"loss{b.index}"
     return None
 
 
@@ -75,7 +76,7 @@ def detection(b: Builder, s: Section) -> Result:
     return blob, (total,)
 
 
-def softmax(b: Builder, s: Section) -> Result:
+def softmax(b: Builder, s: Section) -> Result | None:
     count, groups, temperature = math.prod(b.shape()), s.size("groups", 1), s.real("temperature", 1)
     s.require(not count % groups, f"groups={groups} must divide its {count} inputs.", "groups")
     s.require(temperature > 1e-30, "temperature must be positive.", "temperature")
@@ -84,9 +85,10 @@ def softmax(b: Builder, s: Section) -> Result:
         return _softmax_runs(b, blob, groups), (count,)
     if groups > 1:
         b.refuse_training("with groups", "groups")
-    loss = b.add("SoftmaxWithLoss", b.add("Flatten", blob), "truth")
+    b.add("SoftmaxWithLoss", b.add("Flatten", blob), "truth")
+    b.net.layer[-1].top[0] = f"loss{b.index}"
     b.net.layer[-1].loss_weight.append(temperature)  # Darknet's delta is not divided by it
-    return loss, (count,)
+    return None
 
 
 def logistic(b: Builder, s: Section) -> Result:

@@ -103,7 +103,7 @@ def read_weights(path: PathLike, model: Builder, net: Net) -> int:
     names = {each.layer for each, _ in arrays}
     net.unloaded = [name for name in net.unloaded if name not in names]
     if net.unloaded:
-        logger.warning(f"{path} holds sections 0 to {filled - 1}. The others keep their random start.")
+        logger.warning(f"{path} ends before section {filled}. From there on, the net keeps its random start.")
     return 0 if is_ancient else int.from_bytes(head[12:header], "little")
 
 
