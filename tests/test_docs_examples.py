@@ -13,10 +13,11 @@ from pycaffe_lite import cli
 DOCS = Path(__file__).parents[1] / "docs"
 
 
-def run_page(name, monkeypatch):
+def run_page(name, monkeypatch, until="\0"):
     """A block that starts with `# name.suffix` is a file to save. Other Python and shell blocks are run."""
     variables = {"__name__": "__main__"}
-    for language, code in re.findall(r"^```(\w+)\n(.*?)^```", (DOCS / name).read_text("utf-8"), re.M | re.S):
+    page = (DOCS / name).read_text("utf-8").partition(until)[0]
+    for language, code in re.findall(r"^```(\w+)\n(.*?)^```", page, re.M | re.S):
         if file := re.match(r"# (\w+\.\w+)\n", code):
             Path(file[1]).write_text(code)
         elif language == "python":
@@ -37,7 +38,7 @@ def empty_folder(tmp_path, monkeypatch):
 
 
 def test_the_tutorial_ends_with_a_model_that_tells_the_new_classes_apart(monkeypatch, capsys):
-    run_page("tutorial.md", monkeypatch)
+    run_page("tutorial.md", monkeypatch, until="## 8. Fine-tune a pretrained")  # which downloads weights
     printed, log = capsys.readouterr()
     assert float(re.search(r"\] accuracy = (\S+)", log)[1]) > 0.9
     best = [line.split("\t") for line in printed.splitlines() if "\t" in line][::2]
