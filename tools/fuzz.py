@@ -7,6 +7,7 @@ Each target runs for that long in a process of its own. A case depends only on i
 """
 
 import argparse
+import contextlib
 import faulthandler
 import gzip
 import io
@@ -30,14 +31,20 @@ import numpy as np
 from PIL import Image
 
 import pycaffe_lite as caffe
-from pycaffe_lite import net_spec, tensor, training_log
+from pycaffe_lite import cli, net_spec, tensor, training_log
+from pycaffe_lite.data.darknet_batches import DetectionBatches
+from pycaffe_lite.data.darknet_files import DataFile
 from pycaffe_lite.data.databases import write_database
 from pycaffe_lite.data.records import raw_record
 from pycaffe_lite.formats.blobs import write_blob_file
+from pycaffe_lite.formats.darknet.inference import head_sections
+from pycaffe_lite.formats.darknet.model import read_model
+from pycaffe_lite.formats.onnx.writer import write_onnx
 from pycaffe_lite.formats.prototxt import parse_net
 from pycaffe_lite.layer_types.registry import layer_classes
 from pycaffe_lite.log import GlogFormatter, logger
 from pycaffe_lite.proto import caffe_pb2
+from pycaffe_lite.solvers.darknet import DarknetSolver
 
 HANG_SECONDS = 120
 MEMORY_BYTES = 64 << 20  # the machine that the product is told it has, so that large cases are refused and not run
@@ -60,10 +67,34 @@ SOURCES = {
     "hdf5": 'type: "HDF5Data" hdf5_data_param { source: "parts" batch_size: 4 }',
     "windows": 'type: "WindowData" window_data_param { source: "windows" batch_size: 4 } transform_param { crop_size: 4 }',
 }
+NCNN = """7767517\n13 15
+Input in 0 1 x 0=6 1=6 2=3
+Convolution conv 1 1 x a 0=4 1=3 2=1 3=1 4=1 15=1 5=1 6=108 9=2 -23310=1,0.1
+BatchNorm norm 1 1 a b 0=4 1=0.1
+Slice cut 1 2 b c d -23300=2,2,-233 1=0
+Interp grow 1 1 c e 0=2 1=2.0 2=2.0 6=0
+Pooling pool 1 1 e f 0=1 1=3 2=2 3=1 5=1 6=0
+BinaryOp add 2 1 f d g 0=0
+Deconvolution up 1 1 g h 0=2 1=2 3=2 4=0 18=1 6=16
+Padding pad 1 1 h i 0=1 1=1 2=1 3=1 4=2
+Crop crop 1 1 i j -23309=1,1 -23310=1,5 -23311=1,1
+Reduction mean 1 1 j k 0=3 1=0 -23303=1,2 4=1 5=1
+Reshape flat 1 1 k l 0=4 1=-1
+InnerProduct fc 1 1 l y 0=3 2=12
+"""
 SOLVER = """net: "lmdb.prototxt" base_lr: 0.001 momentum: 0.9 lr_policy: "step" stepsize: 2 gamma: 0.5 display: 1
 type: "Adam" average_loss: 2 clip_gradients: 1 random_seed: 1 snapshot_prefix: "run" test_initialization: false
 test_iter: 1 test_interval: 9
 """
+CFG = """[net] width=8 height=8 channels=3 batch=2 max_batches=1 policy=steps steps=1 scales=.1 mosaic=1 hue=.1 exposure=2
+[conv] filters=4 size=3 pad=1 batch_normalize=1 activation=leaky [maxpool] size=2 stride=2 [upsample] stride=2
+[shortcut] from=0 [route] layers=-1,0 groups=2 group_id=1 [conv] filters=6 activation=linear
+[yolo] classes=1 num=2 mask=1 anchors=2,2,3,4 iou_loss=ciou jitter=.2 max=9"""
+RARE_CFG = """[net] width=8 height=8 channels=4 time_steps=2 [reorg] stride=2 [reorg] stride=2 reverse=1 [lrn] size=3
+[conv] filters=2 size=3 pad=1 stride=2 antialiasing=1 dilation=1 [shortcut] from=1 weights_type=per_channel
+[crnn] output=2 hidden=3 size=3 pad=1 [history] history_size=2 [max] maxpool_depth=1 out_channels=2
+[deconv] filters=2 size=2 stride=2 [crop] crop_height=4 crop_width=4 [local] filters=2 size=3 [lstm] output=4
+[soft] groups=2"""
 
 
 def make_project() -> None:
@@ -83,7 +114,11 @@ def make_project() -> None:
     Path("parts").write_text("part.h5\n")
     with h5py.File("part.h5", "w") as file:
         file["data"], file["label"] = pixels / 255, np.arange(4.0) % 3
+    Path("a.param").write_text(NCNN)
+    Path("a.bin").write_bytes(bytes(4 * (113 + 16 + 17 + 13)))
     Path("solver").write_text(SOLVER)
+    deployed = 'input: "data" input_dim: [1, 3, 6, 6]' + BODY[: BODY.index('layer { name: "loss"')]
+    write_onnx(caffe.Net(parse_net(deployed), caffe.TEST), "a.onnx")
     handler = logging.StreamHandler(log := io.StringIO())
     handler.setFormatter(GlogFormatter())
     logger.addHandler(handler)
@@ -93,6 +128,20 @@ def make_project() -> None:
         solver.snapshot()
     logger.removeHandler(handler)
     Path("log").write_text(log.getvalue())
+    Path("a.cfg").write_text(CFG.replace(" ", "\n"))
+    Path("b.cfg").write_text(RARE_CFG.replace(" ", "\n"))
+    Path("a.data").write_text("classes = 1\ntrain = pictures\nvalid = pictures\nbackup = .\n")
+    Path("pictures").write_text("a.png\na.jpg\n")
+    Path("a.txt").write_text("0 0.5 0.5 0.4 0.3\n0 0.2 0.7 0.1 0.2\n")
+    cli.main(["detector", "train", "a.data", "a.cfg"])
+
+
+def darknet() -> None:
+    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+        cli.main(["detector", "map", "a.data", "a.cfg", "a_final.weights"])
+    model = read_model("a.cfg", training=True)
+    pictures, head = DataFile("a.data").pictures("train"), [*head_sections(model).values()][-1]
+    DarknetSolver(model, DetectionBatches(pictures, model.options, model.batch_shape, head, False), Path()).step(1)
 
 
 def train(net: str) -> Callable[[], object]:
@@ -130,6 +179,10 @@ READERS: dict[str, tuple[list[str], Callable[[], object]]] = {
     "images": (["list", "list", "a.png", "a.jpg", "a.bmp"], train("images")),
     "hdf5": (["parts", "part.h5"], train("hdf5")),
     "windows": (["windows"], train("windows")),
+    "darknet": (["a.cfg", "a.cfg", "a.data", "a.txt", "pictures", "a_final.weights"], darknet),
+    "darknet-sections": (["b.cfg"], lambda: caffe.load("b.cfg").forward()),
+    "ncnn": (["a.param", "a.param", "a.bin"], lambda: caffe.load("a.param", "a.bin").forward()),
+    "onnx": (["a.onnx"], lambda: caffe.load("a.onnx").forward()),
     "log": (["log"], lambda: training_log.read_log("log")),
 }
 
