@@ -12,6 +12,7 @@ from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats.atomic import check_writable
 from pycaffe_lite.formats.caffe_writer import write_caffe
 from pycaffe_lite.graph import folding
+from pycaffe_lite.graph.drafts import copy_of, take_apart
 from pycaffe_lite.layer_types.input import Input, Parameter
 from pycaffe_lite.loading import load
 from pycaffe_lite.net import Arrays, Net
@@ -19,8 +20,8 @@ from pycaffe_lite.paths import PathLike
 
 TOLERANCE, HALF_TOLERANCE = 1e-3, 2e-2  # as shares of a blob's range
 WEIGHTS_SUFFIXES = {".onnx": [], ".prototxt": [".caffemodel"], ".param": [".bin"]}
-_CHOOSERS = {"ArgMax", "DetectionOutput", "Proposal", "Threshold"}  # a rounding error can change what these choose
-_INDEXED = {"BatchReindex", "Embed"}
+_DETECTORS = {"DetectionOutput", "GridDetection"}
+_CHOOSERS = {*_DETECTORS, "ArgMax", "Proposal", "Threshold"}  # a rounding error can change what these choose
 
 
 class Conversion(NamedTuple):
@@ -85,7 +86,7 @@ def _source(model: Any, weights: PathLike | None, input_shape: Sequence[int] | N
             raise layer.error("this layer is for training.", "Convert the deploy net, in the TEST phase.")
     if not net.inputs or not net.outputs or not all(net.blobs[name].count for name in net.inputs):
         raise CaffeError("the net needs an output, and an input that has a shape.", hint="--input-shape gives one.")
-    return net
+    return copy_of(net) if net is model else net  # the check must not change the user's blobs
 
 
 def _write(net: Net, files: list[Path], half: bool) -> Callable[[Arrays, list[str]], Arrays]:
@@ -113,23 +114,39 @@ def _write(net: Net, files: list[Path], half: bool) -> Callable[[Arrays, list[st
     return run
 
 
+def _noise(net: Net, rng: np.random.Generator) -> Arrays:
+    """Values from 0 to 1, except in inputs that are indices, sequence markers, regions or an image's size."""
+    inputs = {name: rng.random(net.blobs[name].shape, np.float32) for name in net.inputs}
+    image = next((array.shape[2:] for array in inputs.values() if array.ndim == 4), (1, 1))
+    for param in (draft.param for _, draft in take_apart(net) if draft):
+        for i, name in enumerate(param.bottom):
+            if (array := inputs.get(name)) is None:
+                continue
+            if (role := (param.type, i)) in (("Embed", 0), ("BatchReindex", 1)):
+                array[...] = np.floor(array * param.embed_param.input_dim)
+            elif role in (("LSTM", 1), ("RNN", 1)):
+                array[:1], array[1:] = 0, 1
+            elif role == ("Proposal", 2):
+                array.flat = [*image, 1]
+            elif role in (("ROIPooling", 1), ("PSROIPooling", 1)):
+                array.flat = np.sort(array.reshape(-1, 5)) * [0, *image[::-1] * 2]
+    return inputs
+
+
 def _check(net: Net, run: Callable[[Arrays, list[str]], Arrays], tolerance: float) -> float:
     """What goes into a choice or a softmax is compared too: noise may yield no detection, or a flat distribution."""
     layers = [node.layer for node in net.plan.nodes]
     types = {layer.type for layer in layers}
     judges = [node for node in net.plan.nodes if node.layer.type in _CHOOSERS | {"Softmax"}]
     inner = [blob.name for node in judges for blob in node.bottom if blob.readable]
-    rows = {name for layer in layers if layer.type == "DetectionOutput" for name in layer.param.top}
+    rows = {name for layer in layers if layer.type in _DETECTORS for name in layer.param.top}
     rng = np.random.default_rng(0)
     for _ in range(3 if types & _CHOOSERS else 1):  # a near tie is rare, and a fault shows on every input
-        inputs = {name: rng.random(net.blobs[name].shape, np.float32) for name in net.inputs}
-        if types & _INDEXED:
-            inputs = {name: array if array.ndim > 3 else array.round() for name, array in inputs.items()}
+        inputs = _noise(net, rng)
         wanted = net.forward(inner, None, None, **inputs)
         got = run(inputs, [*net.outputs, *inner])
-        for name in set(net.outputs) & set(net.inputs):
-            got[name] = got.get(f"{name}_out", got.get(name))  # type: ignore[assignment]
-        if missing := [name for name in net.outputs if got.get(name) is None]:
+        got |= {name: got[f"{name}_out"] for name in net.inputs if name in net.outputs and f"{name}_out" in got}
+        if missing := [name for name in net.outputs if name not in got]:
             raise CaffeError(f"the converted model lacks the outputs {missing}, so nothing was written.")
         worst, name = max((difference(got[name], wanted[name], name in rows), name) for name in wanted if name in got)
         if worst <= tolerance:
@@ -143,7 +160,8 @@ def difference(got: np.ndarray, wanted: np.ndarray, is_detections: bool = False)
     """The largest, as a share of the range of `wanted` and zero. Detections may come in any order."""
     if got.size != wanted.size or np.squeeze(got).shape != np.squeeze(wanted).shape:
         return np.inf
-    got, wanted = (np.asarray(each, np.float64).reshape(-1, 7 if is_detections else 1) for each in (got, wanted))
+    width = wanted.shape[-1] if is_detections else 1
+    got, wanted = (np.asarray(each, np.float64).reshape(-1, width) for each in (got, wanted))
     finite = np.isfinite(wanted)
     if not np.array_equal(got[~finite], wanted[~finite], equal_nan=True) or not np.isfinite(got[finite]).all():
         return np.inf
@@ -154,4 +172,4 @@ def difference(got: np.ndarray, wanted: np.ndarray, is_detections: bool = False)
     gaps = gaps.max(axis=1)
     for i in np.flatnonzero(gaps > 1e-5):  # rows of nearly equal scores may have changed places
         gaps[i] = max(np.abs(got - wanted[i]).max(axis=1).min(), np.abs(wanted - got[i]).max(axis=1).min())
-    return float(gaps.max() / max(1, np.abs(wanted[:, 2:]).max()))
+    return float(gaps.max(initial=0) / np.abs(wanted[:, -5:]).max(initial=1))

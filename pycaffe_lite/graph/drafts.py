@@ -9,7 +9,8 @@ from pycaffe_lite.proto import caffe_pb2
 
 def take_apart(net: Net) -> list[tuple[Any, Draft | None]]:
     """Each node with a copy of its layer, or with None if it is a Split that the net inserted."""
-    net.reshape()
+    with net.plan.loans:  # takes in what the user has written to the parameters
+        net.reshape()
     originals: dict[str, str] = {}
     parts: list[tuple[Any, Draft | None]] = []
     for node in net.plan.nodes:
@@ -33,3 +34,7 @@ def assemble(name: str, drafts: list[Draft]) -> Net:
     net = Net(caffe_pb2.NetParameter(name=name, layer=[each.param for each in drafts]), "TEST", forward_only=True)
     net._load([(each.param.name, each.arrays) for each in drafts if each.arrays], name)
     return net
+
+
+def copy_of(net: Net) -> Net:
+    return assemble(net.name, [draft for _, draft in take_apart(net) if draft])

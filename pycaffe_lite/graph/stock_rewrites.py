@@ -157,7 +157,7 @@ def batch_norm(s: Sketch, node: Node, x: str) -> str:
 
 @rewrites("GELU")
 def gelu(s: Sketch, node: Node, x: str) -> str:
-    """x * sigmoid(x * a polynomial in x²): the formula with tanh, or a longer fit that is within 1e-4 of the exact one."""
+    """x * sigmoid(x * a polynomial in x²): the formula with tanh, or a fit within 1e-4 of the exact one."""
     is_tanh = node.layer.param.gelu_param.approximate
     *lower, highest = (1.5957691216, 0.0713548163) if is_tanh else (1.5950157, 0.0740113, -0.00070303)
     near = _clip(s, x, -6, 6)  # beyond which the sigmoid is 0 or 1
@@ -361,7 +361,7 @@ def pixel_shuffle(s: Sketch, node: Node, x: str) -> str:
 
 @rewrites("Reorg")
 def reorg(s: Sketch, node: Node, x: str) -> str:
-    param, (n, c, h, w) = node.layer.param.reorg_param, node.bottom[0].shape
+    param, (n, c, h, w) = node.layer.param.darknet_reorg_param, node.bottom[0].shape
     side = param.stride
     x = x if param.reverse or param.blocks else s.reshape(x, (n, c // side**2, h * side, w * side))
     return s.reshape(_blocks(s, x, side, not param.reverse, True), node.top[0].shape)

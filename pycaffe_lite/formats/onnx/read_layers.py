@@ -352,7 +352,8 @@ def pixel_shuffle(s: Sketch, op: Operation, x: str) -> str:
     return s.add("PixelShuffle", x, pixel_shuffle=settings | {"factor": op.get("blocksize")})
 
 
-_GRIDS = {"half_pixel": "HALF_PIXEL", "pytorch_half_pixel": "HALF_PIXEL", "align_corners": "ALIGNED", "asymmetric": "ASYMMETRIC"}  # fmt: skip
+_GRIDS = {"align_corners": "ALIGNED", "asymmetric": "ASYMMETRIC"}
+_GRIDS |= dict.fromkeys(("half_pixel", "pytorch_half_pixel"), "HALF_PIXEL")
 _ROUNDINGS = {"floor": "FLOOR", "round_prefer_floor": "HALF_DOWN", "round_prefer_ceil": "HALF_UP", "ceil": "CEIL"}
 
 

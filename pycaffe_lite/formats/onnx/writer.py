@@ -19,17 +19,19 @@ from pycaffe_lite.net import Net
 from pycaffe_lite.paths import PathLike
 from pycaffe_lite.tensor import Shape
 
+_LISTS = "DetectionOutput", "GridDetection", "Proposal"
 MAX_WEIGHT_BYTES = 2_000_000_000  # a protobuf message holds 2 GiB
 
 
 def write_onnx(net: Net, path: PathLike) -> None:
     """The batch is dynamic, and the other sizes are the net's present ones. Blobs keep their names."""
-    content = to_onnx(net).SerializeToString()
+    with net.plan.loans:  # takes in what the user has written to the parameters
+        content = _to_onnx(net).SerializeToString()
     with atomic_write(path) as temporary:
         temporary.write_bytes(content)
 
 
-def to_onnx(net: Net) -> Any:
+def _to_onnx(net: Net) -> Any:
     nodes = net.plan.nodes
     if (size := 4 * sum(blob.count for node in nodes for blob in node.layer.blobs)) > MAX_WEIGHT_BYTES:
         raise CaffeError(f"the weights take {size:,} bytes, and the limit for ONNX is {MAX_WEIGHT_BYTES:,}.")
@@ -82,13 +84,12 @@ def _rename(nodes: list[Any], old: str, new: str) -> bool:
 
 
 def _describe(graph: Graph, name: str, blob: Blob, writer: str = "Input") -> Any:
-    sizes: list[Any] = graph.sizes(blob)
-    if sizes and writer == "DetectionOutput":
-        sizes[2] = -1
-    elif sizes and writer == "Filter":
-        sizes[0] = -1
-    is_batch = [axis == 0 and writer != "Filter" and size == graph.batch for axis, size in enumerate(blob.shape)]
-    dims = [size if size >= 0 else "batch" if flag else None for size, flag in zip(sizes, is_batch)]
+    dims: list[Any] = [
+        size if size == other else "batch" if (size, other) == (graph.batch, 2 * graph.batch) else None
+        for size, other in zip(blob.shape, graph.doubled[blob])
+    ]
+    if writer == "Filter":
+        dims[0] = None
     return helper.make_tensor_value_info(name, TensorProto.FLOAT, dims)
 
 
@@ -101,15 +102,20 @@ def _shapes_at_twice_the_batch(net: Net) -> dict[Blob, Shape]:
 
     present, inputs = shapes(), [net.blobs[name] for name in net.inputs]
     batched = [blob for blob in inputs if blob.shape and blob.shape[:1] == inputs[0].shape[:1]]
+    lists = [node for node in net.plan.nodes if node.layer.type in _LISTS]
     try:
         for blob in batched:
             blob.reshape(2 * blob.shape[0], *blob.shape[1:])
+        for node in lists:  # their lengths follow the data
+            axes = (0, 1) if len(node.top[0].shape) == 3 else (2,) if len(node.top[0].shape) == 4 else (0,)
+            for blob in node.top:
+                blob.reshape(*(2 * size + 1 if axis in axes else size for axis, size in enumerate(blob.shape)))
         return shapes()
     except CaffeError as error:
         logger.warning(f"The ONNX model's batch is fixed, since the net takes no other: {error.where}: {error.message}")
         return present
     finally:
-        for blob in batched:
+        for blob in *batched, *(blob for node in lists for blob in node.top):
             blob.reshape(*present[blob])
         net.reshape()
 
