@@ -1,10 +1,12 @@
 """numba's simulator as a device. Its memory is apart from the host's, so a forgotten copy shows in the results."""
 
 import ctypes
-import sys
+import threading
+import time
 import warnings
 from types import SimpleNamespace
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
@@ -42,15 +44,18 @@ def _argument(value: Any) -> Any:
     return np.float32(value) if isinstance(value, float) else value
 
 
+def _is_alive(thread: threading.Thread) -> bool:
+    time.sleep(0)  # the simulator polls its threads, and would otherwise keep the GIL from them
+    return threading.Thread.is_alive(thread)
+
+
 def _run(launches: list[Launch]) -> None:
-    interval = sys.getswitchinterval()
-    sys.setswitchinterval(1e-5)  # the simulator polls its threads without letting go of the GIL
-    try:
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # a GPU overflows in silence
-            for kernel, blocks, threads, arguments in launches:
-                cuda.jit(kernel.function)[blocks, threads](*arguments)
-    finally:
-        sys.setswitchinterval(interval)
+    with (
+        mock.patch("numba.cuda.simulator.kernel.BlockThread.is_alive", _is_alive),
+        warnings.catch_warnings(action="ignore", category=RuntimeWarning),  # a GPU overflows in silence
+    ):
+        for kernel, blocks, threads, arguments in launches:
+            cuda.jit(kernel.function)[blocks, threads](*arguments)
 
 
 class Simulator(Device):
