@@ -13,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 ROOT = Path(__file__).resolve().parent.parent
 TRAINING_BATCH = {
@@ -158,19 +158,28 @@ def parse_arguments() -> argparse.Namespace:
         metavar="NET[:BATCH]",
         help=f"any of {', '.join(TRAINING_BATCH)}, or deploy prototxts; each with a batch size for training",
     )
+    add("--ncnn-graphs", type=Path, metavar="DIR", help="instead, time the float .param graphs in DIR beside ncnn")
     add("--modes", nargs="+", choices=PEERS, default=list(PEERS))
     add("--peers", nargs="*", choices=peers, default=peers, metavar="PEER", help=f"none or more of {', '.join(peers)}")
     add("--threads", type=int, default=2, help="for every engine (default 2)")
-    add("--seconds", type=float, default=3, help="how long to time each engine, after warming it up (default 3)")
+    add("--seconds", type=float, help="how long to time each engine, once warm (default 3, or 0.6 for --ncnn-graphs)")
     add("--no-keep", action="store_true", help="also time ours without keep=[], with every blob readable")
     add("--json", type=Path, metavar="FILE", help="write all the figures")
     add("--markdown", action="store_true", help="print the tables as Markdown")
     add("--chart", type=Path, metavar="FILE", help="draw the speed-ups (.svg or .png)")
+    add("--darknet", type=Path, metavar="DIR", help="instead, time the YOLO cfgs here beside OpenCV and Darknet")
     return parser.parse_args()
 
 
 def main() -> None:
     args = parse_arguments()
+    if args.darknet:
+        sys.path.insert(0, str(ROOT))
+        importlib.import_module("tools.peers.darknet").compare(child, args.darknet, args.modes, args.threads, args.seconds)
+        return
+    if args.ncnn_graphs:
+        time_ncnn_graphs(args)
+    args.seconds = args.seconds or 3
     if not importlib.util.find_spec("torch"):
         say("Without torch, results are not checked and operations are not counted.")
     rows_by_mode: dict[str, list[Row]] = {mode: [] for mode in args.modes}
@@ -181,6 +190,28 @@ def main() -> None:
             row = measure(path, batch if mode == "train" else 1, mode, engines, args.threads, args.seconds)
             rows.append({"net": name, **row})
         print(f"\n{TITLES[mode]}, in milliseconds on {args.threads} threads\n\n{table(rows, args.markdown)}\n")
+    finish(rows_by_mode, args)
+
+
+def time_ncnn_graphs(args: argparse.Namespace) -> NoReturn:
+    if not importlib.util.find_spec("ncnn"):
+        sys.exit("This needs the ncnn package: pip install --no-deps ncnn")
+    folder, options = str(args.ncnn_graphs.resolve()), {"threads": args.threads, "seconds": args.seconds or 0.6}
+    ours = child("ncnn_graphs", folder, args.threads, engine="ours", shapes={}, **options)
+    if not ours:
+        sys.exit(f"{folder} has no float .param graphs.")
+    shapes = {name: result.pop("shapes") for name, result in ours.items() if result}
+    theirs = child("ncnn_graphs", folder, args.threads, engine="ncnn", shapes=shapes, **options)
+    common = {"mode": "infer", "batch": 1, "threads": args.threads}
+    rows = [
+        {"net": name, **common, "flops": result.pop("flops", None), "engines": {"ours": result, "ncnn": theirs.get(name, {})}}
+        for name, result in ours.items()
+    ]  # fmt: skip
+    print(f"\n{TITLES['infer']}, in milliseconds on {args.threads} threads\n\n{table(rows, args.markdown)}\n")
+    finish({"infer": rows}, args)
+
+
+def finish(rows_by_mode: dict[str, list[Row]], args: argparse.Namespace) -> NoReturn:
     every_row = [row for rows in rows_by_mode.values() for row in rows]
     if args.json:
         args.json.write_text(json.dumps(every_row, indent=1), encoding="utf-8")

@@ -45,7 +45,9 @@ class Replay:
     is_slow = False
 
     def __init__(self, record: Any, batch: int) -> None:
-        self.arrays = [record[name].reshape(-1, batch, *record[name].shape[-axes:]) for name, axes in [("data", 3), ("truth", 2)]]
+        self.arrays = [
+            record[name].reshape(-1, batch, *record[name].shape[-axes:]) for name, axes in [("data", 3), ("truth", 2)]
+        ]
         self.shapes = [array.shape[1:] for array in self.arrays]
 
     def batch(self, seed: int, index: int) -> list[np.ndarray]:
@@ -78,8 +80,15 @@ def rates(folder: Path) -> Errors:
 def bflops(folder: Path) -> Errors:
     for name, expected in json.loads((folder / "cfg" / "expected.json").read_text()).items():
         net = build_net(model := read_model(folder / "cfg" / f"{name}.cfg"), None)
-        own = {each.layer for s, arrays in zip(model.sections, model.stored) if s.kind == "convolutional" for each in arrays}
-        total = sum(node.layer.multiplications(node.bottom, node.top) for node in net.plan.nodes if node.layer.name in own)
+        own = {
+            each.layer
+            for s, arrays in zip(model.sections, model.stored)
+            if s.kind == "convolutional"
+            for each in arrays
+        }
+        total = sum(
+            node.layer.multiplications(node.bottom, node.top) for node in net.plan.nodes if node.layer.name in own
+        )
         yield f"BFLOPs of {name}", abs(2e-9 * total / model.time_steps - expected["conv_bflops"]), 1e-4
 
 

@@ -28,7 +28,9 @@ def _common_arguments(parser: argparse.ArgumentParser, actions: list[str]) -> No
     parser.add_argument("data", metavar="DATA", help="the .data file")
     parser.add_argument("cfg", metavar="CFG", help="the .cfg file")
     parser.add_argument("weights", metavar="WEIGHTS", nargs="?", help="the weights to use, or to train on from")
-    parser.add_argument("--clear", action="store_true", help="train: count iterations from 0, whatever WEIGHTS has seen")
+    parser.add_argument(
+        "--clear", action="store_true", help="train: count iterations from 0, whatever WEIGHTS has seen"
+    )
     parser.add_argument("--seed", type=options.positive, default=1, help="train: for the random start and the batches")
     parser.add_argument("--pjreddie", action="store_true", help="follow pjreddie's Darknet where AlexeyAB's differs")
     parser.add_argument("--dont_show", action="store_true", help="accepted: no window is ever opened")
@@ -39,11 +41,15 @@ def _common_arguments(parser: argparse.ArgumentParser, actions: list[str]) -> No
 def detector_arguments(parser: argparse.ArgumentParser) -> None:
     _common_arguments(parser, ["train", "map", "test"])
     parser.add_argument("image", metavar="IMAGE", nargs="?", type=Path, help="test: the picture")
-    parser.add_argument("--map", action="store_true", help="train: score the valid list now and then, and keep the best")
+    parser.add_argument(
+        "--map", action="store_true", help="train: score the valid list now and then, and keep the best"
+    )
     parser.add_argument("--thresh", type=float, help="test: the least score to show (default: 0.25; pjreddie's 0.5)")
     parser.add_argument("--iou_thresh", type=float, default=0.5, help="map: the IoU that a hit needs (default: 0.5)")
     parser.add_argument("--letter_box", action="store_true", help="keep pictures' proportions, and fill with grey")
-    parser.add_argument("--out", type=Path, default=Path("predictions.jpg"), help="test: the picture with boxes to write")
+    parser.add_argument(
+        "--out", type=Path, default=Path("predictions.jpg"), help="test: the picture with boxes to write"
+    )
 
 
 def classifier_arguments(parser: argparse.ArgumentParser) -> None:
@@ -67,10 +73,6 @@ def _solver(args: argparse.Namespace, data: DataFile, model: Builder, source: Ba
     if args.weights:
         (solver.load_weights if args.clear else solver.restore)(args.weights)
     return solver
-
-
-def _batch_shape(model: Builder) -> tuple[int, ...]:
-    return tuple(model.net.layer[0].input_param.shape[0].dim)
 
 
 def detector(args: argparse.Namespace) -> None:
@@ -97,7 +99,7 @@ def _train_detector(args: argparse.Namespace, data: DataFile, test_model: Builde
     model, pictures = _read(args, training=True), data.pictures("train")
     letterbox = args.letter_box or args.pjreddie or model.options.flag("letter_box")
     head = [*head_sections(model).values()][-1]
-    solver = _solver(args, data, model, DetectionBatches(pictures, model.options, _batch_shape(model), head, letterbox))
+    solver = _solver(args, data, model, DetectionBatches(pictures, model.options, model.batch_shape, head, letterbox))
     if args.map:
         net = build_net(test_model, None, keep=list(head_sections(test_model)), forward_only=True)
         solver.share_weights(net)
@@ -118,7 +120,9 @@ def _show_boxes(args: argparse.Namespace, finder: BoxFinder, names: list[str]) -
         raise CaffeError("`test` needs IMAGE after WEIGHTS.")
     (size,) = run_pictures(finder.net, [args.image], finder.fit)
     findings = []
-    for label, score, *sides in finder.find(size, (0.5 if args.pjreddie else 0.25) if args.thresh is None else args.thresh):
+    for label, score, *sides in finder.find(
+        size, (0.5 if args.pjreddie else 0.25) if args.thresh is None else args.thresh
+    ):
         left, top, right, bottom = box = (np.clip(sides, 0, 1) * (size[::-1] * 2)).tolist()
         findings.append({"class": int(label), "label": names[int(label)], "score": score, "box": box})
         place = f"left_x: {left:.0f} top_y: {top:.0f} width: {right - left:.0f} height: {bottom - top:.0f}"
@@ -137,7 +141,7 @@ def classifier(args: argparse.Namespace) -> None:
     names = data.names(math.prod(model.shapes[last]))
     if args.action == "train":
         model = _read(args, training=True)
-        source = ClassificationBatches(data.pictures("train"), model.options, _batch_shape(model), names)
+        source = ClassificationBatches(data.pictures("train"), model.options, model.batch_shape, names)
         solver = _solver(args, data, model, source)
         train.run_solver(solver, args, append=solver.iter > 0)
         return

@@ -76,9 +76,13 @@ def _read_labels(path: Path, classes: int) -> np.ndarray:
         try:
             label, x, y, width, height = map(float, line.split())
         except ValueError:
-            raise CaffeError(f"{line[:80]!r} is not five numbers.", where=where, hint="Write class x y width height.") from None  # fmt: skip
+            raise CaffeError(
+                f"{line[:80]!r} is not five numbers.", where=where, hint="Write class x y width height."
+            ) from None
         if not (0 <= label < classes and label.is_integer()):
-            raise CaffeError(f"class {label:g} is not one of 0 to {classes - 1}.", where=where, hint="Classes count from 0.")  # fmt: skip
+            raise CaffeError(
+                f"class {label:g} is not one of 0 to {classes - 1}.", where=where, hint="Classes count from 0."
+            )
         if not all(0 <= value <= 1 + _ROUNDING for value in (x, y, width, height)):
             hint = "Give its centre and size as shares of the picture, from 0 to 1, and not in pixels."
             raise CaffeError(f"the box {line.strip()[:80]!r} is out of range.", where=where, hint=hint)

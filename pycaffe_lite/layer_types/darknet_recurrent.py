@@ -131,7 +131,9 @@ class DarknetRecurrent(Layer):
         spare, *gates = (self.temporary(*hidden.shape) for _ in range(5))
 
         def gate(number: int, count: int, state: np.ndarray, x: np.ndarray) -> np.ndarray:
-            k.apply(add, gates[number], self._block(number, state, gates[number]), self._block(count + number, x, spare))
+            k.apply(
+                add, gates[number], self._block(number, state, gates[number]), self._block(count + number, x, spare)
+            )
             return gates[number]
 
         for x, y in zip(np.split(xs, p.time_steps), np.split(ys, p.time_steps)):

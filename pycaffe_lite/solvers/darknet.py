@@ -80,7 +80,9 @@ class DarknetSolver(Solver):
             super().restore(path)
             self.seed = next((each.seed for each in state.resume.layer if each.name == _BATCHES), self.seed)
         elif self.iter:
-            logger.info(f"Going on from iteration {self.iter}. With no {path.name} of that iteration, momentum restarts.")
+            logger.info(
+                f"Going on from iteration {self.iter}. With no {path.name} of that iteration, momentum restarts."
+            )
 
     def test_all(self) -> None:
         """Keeps the weights that `score` likes best."""

@@ -12,7 +12,11 @@ POLICIES = ["constant", "step", "steps", "exp", "poly", "sigmoid", "random", "sg
 class DarknetRates:
     def __init__(self, options: Section) -> None:
         self.options, self.policy = options, options.choice("policy", "constant", POLICIES)
-        self.base, self.power, self.gamma = options.real("learning_rate", 1e-3), options.real("power", 4), options.real("gamma", 1)  # fmt: skip
+        self.base, self.power, self.gamma = (
+            options.real("learning_rate", 1e-3),
+            options.real("power", 4),
+            options.real("gamma", 1),
+        )
         self.burn_in, self.last = options.integer("burn_in", 0), max(1, options.integer("max_batches", 0))
         if self.policy == "steps":
             self.steps, self.scales = options.integers("steps"), options.reals("scales")

@@ -66,6 +66,10 @@ class Builder:
     def index(self) -> int:
         return len(self.sections) - 1
 
+    @property
+    def batch_shape(self) -> Shape:
+        return tuple(self.net.layer[0].input_param.shape[0].dim)
+
     def blob(self, index: int) -> str:
         return f"layer{index}" if index >= 0 else "data"
 
@@ -119,7 +123,9 @@ class Builder:
         layer, is_adam = self.net.layer[-1], self.training and self.options.flag("adam")
         for i, decay in enumerate(decays):
             rate = 0 if decay is None else self.rate
-            layer.param.add(name=f"{owner or layer.name}.{i}", lr_mult=rate, decay_mult=bool(rate and (decay or is_adam)))
+            layer.param.add(
+                name=f"{owner or layer.name}.{i}", lr_mult=rate, decay_mult=bool(rate and (decay or is_adam))
+            )
         return layer.name
 
     def store(self, layer: str, *blobs: int, form: str = "") -> None:
@@ -133,7 +139,9 @@ class Builder:
 
     def fixed_convolution(self, blob: str, weights: np.ndarray, **settings: Any) -> str:
         check_fits(4 * weights.size, "its fixed weights")
-        top = self.add("Convolution", blob, num_output=len(weights), kernel_size=weights.shape[2], bias_term=False, **settings)  # fmt: skip
+        top = self.add(
+            "Convolution", blob, num_output=len(weights), kernel_size=weights.shape[2], bias_term=False, **settings
+        )
         self.learn(None)
         self.net.layer[-1].blobs.append(array_to_blob(weights.astype(np.float32)))
         return top

@@ -57,7 +57,9 @@ class Section:
         """As C reads one: whatever follows it is ignored."""
         match = pattern.match(text)
         value = float(match[0]) if match else math.nan
-        self.require(abs(value) < (2**31 if pattern is _INTEGER else 1e38), f"{key}={text} is not a usable number.", key)
+        self.require(
+            abs(value) < (2**31 if pattern is _INTEGER else 1e38), f"{key}={text} is not a usable number.", key
+        )
         return value
 
     def integer(self, key: str, default: int | None = None, least: float = 0) -> int:

@@ -21,7 +21,9 @@ def _require_inputs(b: Builder, s: Section, found: int, wanted: int, reason: str
 def _loss_settings(b: Builder, s: Section) -> dict[str, Any]:
     if s.kind == "region":
         weights = {key: s.real(key, 1) for key in ("object_scale", "noobject_scale", "class_scale", "coord_scale")}
-        return weights | {key: s.flag(key) for key in ("bias_match", "rescore")} | {"ignore_thresh": s.real("thresh", 0.5)}
+        return (
+            weights | {key: s.flag(key) for key in ("bias_match", "rescore")} | {"ignore_thresh": s.real("thresh", 0.5)}
+        )
     defaults = {
         "ignore_thresh": 0.5, "iou_thresh": 1, "iou_normalizer": 1 if b.pjreddie else 0.75, "obj_normalizer": 1,
         "max_delta": 0, "label_smooth_eps": 0,
@@ -30,7 +32,7 @@ def _loss_settings(b: Builder, s: Section) -> dict[str, Any]:
         "iou_loss": s.choice("iou_loss", "mse", list(IOU_LOSSES)),
         "objectness_smooth": s.flag("objectness_smooth"),
         "pjreddie": b.pjreddie,
-    }
+    }  # fmt: skip
 
 
 def yolo(b: Builder, s: Section) -> Result | None:
@@ -60,7 +62,11 @@ def yolo(b: Builder, s: Section) -> Result | None:
 
 
 def _softmax_runs(b: Builder, blob: str, runs: int) -> str:
-    return b.add("Softmax", b.add("Flatten", blob)) if runs == 1 else b.add("Flatten", b.add("Softmax", b.reshape(blob, runs, -1), axis=2))  # fmt: skip
+    return (
+        b.add("Softmax", b.add("Flatten", blob))
+        if runs == 1
+        else b.add("Flatten", b.add("Softmax", b.reshape(blob, runs, -1), axis=2))
+    )
 
 
 def detection(b: Builder, s: Section) -> Result:

@@ -103,7 +103,9 @@ class BoxFinder:
             results.append(np.column_stack([rows[:, :2], hits(rows, truth, least_iou)]))
         found, labels = np.concatenate(results), np.concatenate(truths)[:, 4]
         found = found[np.argsort(-found[:, 1], kind="stable")]
-        return np.array([average_precision(found[found[:, 0] == i, 2], (labels == i).sum()) for i in range(self.classes)])
+        return np.array(
+            [average_precision(found[found[:, 0] == i, 2], (labels == i).sum()) for i in range(self.classes)]
+        )
 
 
 def hits(rows: np.ndarray, truth: np.ndarray, least_iou: float) -> np.ndarray:

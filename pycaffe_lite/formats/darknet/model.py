@@ -34,8 +34,12 @@ def read_model(path: PathLike, training: bool = False, *, pjreddie: bool = False
     _add_inputs(b, options, sections)
     stops = [i for i, section in enumerate(sections) if training and section.flag("stopbackward")]
     for i, section in enumerate(sections):
-        section.require(section.kind in SECTIONS, "is not a section that is supported.", hint=did_you_mean(section.kind, SECTIONS))  # fmt: skip
-        section.require(i not in stops or section.integer("stopbackward") == 1, "stopbackward must be 0 or 1.", "stopbackward")  # fmt: skip
+        section.require(
+            section.kind in SECTIONS, "is not a section that is supported.", hint=did_you_mean(section.kind, SECTIONS)
+        )
+        section.require(
+            i not in stops or section.integer("stopbackward") == 1, "stopbackward must be 0 or 1.", "stopbackward"
+        )
         b.start(section, frozen=i <= max(stops, default=-1))
         try:
             result = SECTIONS[section.kind](b, section)

@@ -144,7 +144,11 @@ def recurrent(b: Builder, s: Section) -> Result:
     settings: dict[str, Any] = {"batch_normalize": s.flag("batch_normalize")}
     if s.kind in ("rnn", "crnn"):
         hidden = s.size("hidden_filters" if "hidden_filters" in s else "hidden", outputs)
-        settings |= {"num_hidden": hidden, "shortcut": s.flag("shortcut"), "activation": s.text("activation", "logistic")}
+        settings |= {
+            "num_hidden": hidden,
+            "shortcut": s.flag("shortcut"),
+            "activation": s.text("activation", "logistic"),
+        }
         blocks = [0, 1, 2]
     elif s.kind == "gru":
         settings |= {"cell": "GRU", "tanh": s.flag("tanh")}

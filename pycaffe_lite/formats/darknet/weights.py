@@ -6,7 +6,6 @@ there only in AlexeyAB's files, "ones" starts at 1, and the gates of "gru" and "
 
 import struct
 
-
 import numpy as np
 
 from pycaffe_lite.blob import Blob
@@ -19,7 +18,6 @@ from pycaffe_lite.layer_types.batch_norm import BatchNorm
 from pycaffe_lite.log import logger
 from pycaffe_lite.net import Net
 from pycaffe_lite.paths import PathLike
-
 
 # The layer's block that each of the file's is, where the two differ. The key's flag is for AlexeyAB's files.
 _GATE_ORDERS = {("gru", True): [3, 4, 5, 0, 1, 2], ("lstm", False): [1, 0, 3, 2, 5, 4, 7, 6]}
@@ -65,7 +63,9 @@ def _misfit(model: Builder, path: PathLike, ends: list[int], length: int, header
         return CaffeError(message, where=path, hint=hint)
     index = next(i for i, end in enumerate(ends) if end > max(0, length))
     section = model.sections[index]
-    message = f"it ends within section {index}, [{section.kind}] at {section.where()}, {ends[-1] - length:,} bytes early."
+    message = (
+        f"it ends within section {index}, [{section.kind}] at {section.where()}, {ends[-1] - length:,} bytes early."
+    )
     return CaffeError(message, where=path, hint=f"Its download may be incomplete. If not: {hint[0].lower()}{hint[1:]}")
 
 
