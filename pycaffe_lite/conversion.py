@@ -158,6 +158,8 @@ def _check(net: Net, run: Callable[[Arrays, list[str]], Arrays], tolerance: floa
 
 def difference(got: np.ndarray, wanted: np.ndarray, is_detections: bool = False) -> float:
     """The largest, as a share of the range of `wanted` and zero. Detections may come in any order."""
+    if is_detections and (got.shape[-1], wanted.shape[-1]) == (6, 7):  # ncnn's rows have no image's index
+        got, wanted = got[got[..., 0] >= 0], wanted[wanted[..., 1] >= 0][:, 1:]
     if got.size != wanted.size or np.squeeze(got).shape != np.squeeze(wanted).shape:
         return np.inf
     width = wanted.shape[-1] if is_detections else 1

@@ -22,5 +22,9 @@ def draw(args: argparse.Namespace) -> None:
         from pycaffe_lite.formats.darknet.model import read_model
 
         model = read_model(model, training=args.phase == "TRAIN").net
+    elif model.lower().endswith(".param"):
+        from pycaffe_lite.formats.ncnn.reader import read_ncnn
+
+        model, _ = read_ncnn(model)
     draw_net_to_file(model, args.output, args.rankdir, phase, args.display_lrm)
     print(f"Wrote {args.output}")

@@ -275,7 +275,8 @@ def cut_up(out: Any) -> list[str]:
 @writes("Crop Cut")
 def crop(out: Any) -> str:
     old, new = out.node.bottom[0].shape, out.node.top[0].shape
-    region = [*[slice(None)] * (len(old) - len(out.layer.region)), *out.layer.region]
+    region = [part for part in out.layer.region if part is not ...]
+    region = [slice(None)] * (len(old) - len(region)) + region
     out.require(all(part.step in (None, 1) for part in region), "ncnn has no steps")
     out.require(old[0] == new[0] and all(new), "it cuts the batch, or leaves nothing")
     starts = [part.start or 0 for part in region[1:]]
