@@ -127,9 +127,9 @@ def _noise(net: Net, rng: np.random.Generator) -> Arrays:
             elif role in (("LSTM", 1), ("RNN", 1)):
                 array[:1], array[1:] = 0, 1
             elif role == ("Proposal", 2):
-                array.flat = [*image, 1]
+                array.flat[:] = [*image, 1]
             elif role in (("ROIPooling", 1), ("PSROIPooling", 1)):
-                array.flat = np.sort(array.reshape(-1, 5)) * [0, *image[::-1] * 2]
+                array.flat[:] = np.sort(array.reshape(-1, 5)) * [0, *image[::-1] * 2]
     return inputs
 
 

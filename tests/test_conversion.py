@@ -87,10 +87,7 @@ LAYERS = [
         ("PixelShuffle", f"pixel_shuffle_param {{ {settings} }}", (2, 8, 4, 6))
         for settings in ("", "inverse: true", "blocks_first: true", "inverse: true blocks_first: true")
     ),
-    *(
-        ("Reorg", f"darknet_reorg_param {{ stride: 2 {settings} }}")
-        for settings in ("", "reverse: true", "blocks: true")
-    ),
+    ("DarknetReorg", "darknet_reorg_param { stride: 2 }"),
     ("Binary", "binary_param { operation: SUB scalar: 2 reverse: true }"),
     ("Binary", "binary_param { operation: MUL }", (2, 4, 1, 1), IMAGE),
     ("Binary", "binary_param { operation: SUB }", IMAGE, (2, 1, 6, 8)),

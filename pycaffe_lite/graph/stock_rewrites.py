@@ -181,7 +181,8 @@ def _broadcast(s: Sketch, kind: str, x: str, operand: str, aligned: Shape, has_b
     used = [axis for axis, size in enumerate(aligned) if size != 1 or (has_batch and axis == 0)] or [0]
     first, end = used[0], used[-1] + 1
     block = _tiled(s, operand, aligned[first:end], shape[first:end])
-    return s.add(kind, x, block, **{kind.lower(): {"axis": first}})
+    settings: dict[str, Any] = {kind.lower(): {"axis": first}}
+    return s.add(kind, x, block, **settings)
 
 
 @rewrites("Binary")
@@ -359,12 +360,11 @@ def pixel_shuffle(s: Sketch, node: Node, x: str) -> str:
     return _blocks(s, x, param.factor, param.inverse, param.blocks_first)
 
 
-@rewrites("Reorg")
+@rewrites("DarknetReorg")
 def reorg(s: Sketch, node: Node, x: str) -> str:
-    param, (n, c, h, w) = node.layer.param.darknet_reorg_param, node.bottom[0].shape
-    side = param.stride
-    x = x if param.reverse or param.blocks else s.reshape(x, (n, c // side**2, h * side, w * side))
-    return s.reshape(_blocks(s, x, side, not param.reverse, True), node.top[0].shape)
+    images, channels, height, side, width, _ = node.layer.split
+    x = s.reshape(x, (images, channels, height * side, width * side))
+    return s.reshape(_blocks(s, x, side, to_depth=True, blocks_first=True), node.top[0].shape)
 
 
 @rewrites("Yolo")

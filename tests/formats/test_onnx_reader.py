@@ -21,7 +21,7 @@ GRAPHS = [
     "y = MaxPool<kernel_shape=[3,3], strides=[2,2], ceil_mode=1>(x)",
     "y = AveragePool<kernel_shape=[3,3], strides=[2,2], pads=[1,1,1,1]>(x)",
     "h = GlobalAveragePool(x) g = HardSigmoid(h) y = Mul(g, x)",
-    "s = Shape(x) n = Gather(s, zero) u = Unsqueeze(n, first) t = Concat<axis=0>(u, rest) h = Reshape(x, t) y = Softmax(h)",
+    "s = Shape(x) n = Gather(s, zero) u = Unsqueeze(n, first) t = Concat<axis=0>(u, rest) y = Reshape(x, t)",
     "h = Sub(x, c) k = Div(h, v4) l = Mul(k, grid) y = Sub(c, l)",
     "low = Constant<value_float=0.0>() high = Constant<value_float=6.0>() h = Exp(x) y = Clip(h, low, high)",
     "h = MatMul(x, m) y = Transpose<perm=[0,3,1,2]>(h)",

@@ -54,7 +54,7 @@ def _concat(op: Operation, *arrays: np.ndarray) -> np.ndarray:
 
 def _range(op: Operation, start: np.ndarray, end: np.ndarray, step: np.ndarray) -> np.ndarray:
     _fitting([(end.item() - start.item()) / step.item()])
-    return np.arange(start.item(), end.item(), step.item(), start.dtype)
+    return np.arange(start.item(), end.item(), step.item(), dtype=start.dtype)
 
 
 def _tile(op: Operation, x: np.ndarray, repeats: np.ndarray) -> np.ndarray:

@@ -190,7 +190,7 @@ def standardize(s: Sketch, op: Operation, x: str, gain: Any, bias: Any = None) -
         y = s.add("Standardize", x, standardize=settings | {"axis": op.get("axis", -1)})
         return _scale(s, y, gain, bias, len(shape) - gain.ndim)
     y = s.add("Standardize", x, standardize=settings | {"axis": 1, "group": op.get("num_groups", shape[1])})
-    return _scale(s, y, *(np.repeat(each, shape[1] // each.size) for each in (gain, bias)))
+    return _scale(s, y, gain.repeat(shape[1] // gain.size), bias.repeat(shape[1] // bias.size))
 
 
 @reads("LRN")

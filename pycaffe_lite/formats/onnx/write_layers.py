@@ -324,9 +324,9 @@ def pixel_shuffle(g: Graph, node: Node, x: str) -> str:
     return g.shaped_as(g.SpaceToDepth(planes, blocksize=param.factor), node.top[0])
 
 
-@writes("Reorg")
+@writes("DarknetReorg")
 def reorg(g: Graph, node: Node, x: str) -> str:
-    return g.shaped_as(g.Transpose(g.Reshape(x, [0, *node.layer.split[1:]]), perm=node.layer.order), node.top[0])
+    return g.shaped_as(g.Transpose(g.Reshape(x, [0, *node.layer.split[1:]]), perm=[0, 3, 5, 1, 2, 4]), node.top[0])
 
 
 @writes("LocallyConnected")
