@@ -175,7 +175,8 @@ def main() -> None:
     args = parse_arguments()
     if args.darknet:
         sys.path.insert(0, str(ROOT))
-        importlib.import_module("tools.peers.darknet").compare(child, args.darknet, args.modes, args.threads, args.seconds)
+        yolo = importlib.import_module("tools.peers.darknet")
+        yolo.compare(child, args.darknet, args.modes, args.threads, args.seconds)
         return
     if args.ncnn_graphs:
         time_ncnn_graphs(args)

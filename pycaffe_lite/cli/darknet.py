@@ -137,7 +137,8 @@ def classifier(args: argparse.Namespace) -> None:
     options.choose_device(args)
     data, model = DataFile(args.data), _read(args)
     last = max(model.shapes)
-    model.sections[last].require(model.sections[last].kind == "softmax", "ends this net, and a classifier ends in [softmax].")  # fmt: skip
+    section = model.sections[last]
+    section.require(section.kind == "softmax", "ends this net, and a classifier ends in [softmax].")
     names = data.names(math.prod(model.shapes[last]))
     if args.action == "train":
         model = _read(args, training=True)

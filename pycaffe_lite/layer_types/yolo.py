@@ -46,7 +46,7 @@ class Head:
         return self.anchors / np.array((grid if self.param.region else input_size)[::-1], np.float32)
 
     def boxes(self, output: np.ndarray, input_size: tuple[int, ...]) -> np.ndarray:
-        """x, y, width and height as shares of the image: (4, images, anchors, rows, columns), from `by_anchor`'s view."""
+        """x, y, width and height as shares of the image: (4, images, anchors, rows, columns), from `by_anchor`."""
         rows, columns = output.shape[3:]
         x, y, *sizes = np.moveaxis(output[:, :, : self.objectness : self.objectness // 4], 2, 0)
         anchors = self.anchor_sizes((rows, columns), input_size)[self.mask].T[:, None, :, None, None]

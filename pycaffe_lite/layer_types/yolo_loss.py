@@ -5,6 +5,7 @@ that it logs, nor, for the IoU variants, of anything. Boxes here are x, y, width
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -63,7 +64,7 @@ class YoloLoss(HeadLayer):
     """The loss of a Yolo layer. Bottoms: that layer's input, the truths, and the net's input, for its size.
 
     Truths are (images, count, 5): x, y, width and height as shares of the image, and the class. Rows of no size are
-    padding. The gradient is Darknet's delta, negated and divided by the batch, and the top is its squares' sum an image.
+    padding. The gradient is Darknet's delta, negated and divided by the batch, and the top sums its squares.
     """
 
     bottoms = 3, 3
@@ -173,7 +174,7 @@ class Match:
         self.columns, self.rows = cell = np.minimum(position.astype(np.intp), grid - 1)
         self.offsets = position - cell
 
-    def places(self, truths: np.ndarray, slots: np.ndarray) -> tuple[np.ndarray, ...]:
+    def places(self, truths: np.ndarray, slots: np.ndarray) -> tuple[Any, ...]:
         """The index into `cells` of each of these truths, at one of the head's anchors."""
         return self.images[truths], slots, self.rows[truths], self.columns[truths]
 
@@ -182,7 +183,7 @@ class Match:
         best = np.zeros(self.boxes.shape[1:], np.float32)
         for image in np.unique(self.images):
             truth = self.truth[:, self.images == image, None]
-            best[image].flat = overlap(self.boxes[:, image].reshape(4, 1, -1), truth).max(0)
+            best[image].flat[:] = overlap(self.boxes[:, image].reshape(4, 1, -1), truth).max(0)
         return best
 
     def box_errors(self, truths: np.ndarray, slots: np.ndarray) -> np.ndarray:

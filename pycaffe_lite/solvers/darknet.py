@@ -23,7 +23,7 @@ _BATCHES = "(batches)"  # in a ResumeState, the name that their seed is kept und
 
 
 class DarknetSolver(Solver):
-    """Trains a model that was read for training. `source` gives `data` and `truth`, and `backup` takes the snapshots."""
+    """Trains a model that was read for training. `source` gives `data` and `truth`, and `backup` takes snapshots."""
 
     divergence_hint = "Lower learning_rate, or lengthen burn_in."
 
@@ -73,7 +73,9 @@ class DarknetSolver(Solver):
         """Goes on from a .weights file's count of images: exactly, if its .solverstate is beside it."""
         self.iter = read_weights(state_file, self.model, self.net) // self.batch
         if self.iter >= self.param.max_iter:
-            message = f"these weights are at iteration {self.iter}, and max_batches is {self.param.max_iter}, so there is nothing to train."  # fmt: skip
+            message = (
+                f"there is nothing to train: these are at iteration {self.iter} of max_batches={self.param.max_iter}."
+            )
             raise CaffeError(message, where=state_file, hint="Pass -clear to count from 0, or raise max_batches.")
         path = Path(state_file).with_suffix(".solverstate")
         if path.is_file() and (state := read_state(path)).iteration == self.iter and state.resume:

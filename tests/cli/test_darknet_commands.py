@@ -73,7 +73,8 @@ def test_a_classifier_learns(capsys):
 
 
 def test_a_resumed_run_equals_an_unbroken_one(capsys):
-    text, final = DETECTOR.replace("[conv] filters=7", "[dropout] [conv] filters=7") + " random=1", Path("set/out/a_final.weights")  # fmt: skip
+    text = DETECTOR.replace("[conv] filters=7", "[dropout] [conv] filters=7") + " random=1"
+    final = Path("set/out/a_final.weights")
     write_cfg(text, "max_batches=24 mosaic=1 hue=.1 resize_step=8")
     run(capsys, "detector train set/a.data a.cfg -seed 5")
     unbroken = final.read_bytes()

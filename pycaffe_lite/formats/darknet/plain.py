@@ -1,6 +1,7 @@
 """The sections that pool, join, rearrange or rescale."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -31,10 +32,10 @@ def pool(b: Builder, s: Section) -> Result:
         groups = b.add("Reshape", blob, shape={"dim": [-1, kept]}, axis=1, num_axes=1)
         return b.add("Reduce", groups, operation="MAX", axis=1), (kept, *image)
     own, pad = (1, 1) if blurs else steps, total // 2
-    method = {"pool": "MAX"} if s.kind == "maxpool" else {"pool": "AVE", "divisor": "IMAGE"}
+    method: dict[str, Any] = {"pool": "MAX"} if s.kind == "maxpool" else {"pool": "AVE", "divisor": "IMAGE"}
     # Rounding up says the same as an end pad of stride - 1, and plain Caffe has it.
     is_plain = not pad and own == (total + 1, total + 1)
-    ends = {} if is_plain else {"round_mode": "FLOOR", "pad_end": [total - pad] * 2 * (total % 2)}
+    ends: dict[str, Any] = {} if is_plain else {"round_mode": "FLOOR", "pad_end": [total - pad] * 2 * (total % 2)}
     blob = b.add("Pooling", blob, kernel_size=size, stride_h=own[0], stride_w=own[1], pad=pad, **method, **ends)
     shape = channels, *((side + total - size) // step + 1 for side, step in zip(image, own))
     return blur(b, blob, shape, steps) if blurs else (blob, shape)
@@ -60,7 +61,7 @@ def route(b: Builder, s: Section) -> Result:
 
 
 def _fitted(b: Builder, s: Section, index: int, shape: tuple[int, ...]) -> str:
-    """A section's output in another's shape: cut or thinned where it is larger, and spread among zeros where smaller."""
+    """A section's output in another shape: cut or thinned if it is larger, and spread among zeros if smaller."""
     blob, (channels, *image) = b.image(index)
     stride, spread = image[1] // shape[2], shape[2] // image[1]
     fits = stride == image[0] // shape[1] if stride else [side * spread for side in image] == [*shape[1:]]

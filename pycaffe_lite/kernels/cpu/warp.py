@@ -39,7 +39,7 @@ def _warp_row(
 
 
 def warp(target: np.ndarray, image: np.ndarray, matrix: Sequence[float]) -> None:
-    """Bilinear. Target pixel (x, y) is the image at `matrix`, as 2 x 3, times (x, y, 1). The target's rows are dense."""
+    """Bilinear. Target pixel (x, y) is the image at `matrix`, as 2 x 3, times (x, y, 1). Its rows are dense."""
     channels, height, width = target.shape
     if image.dtype != np.uint8 or len(image) != channels or not image.size:
         raise ValueError(f"cannot warp a {image.dtype} image of shape {image.shape} to {target.shape}")
