@@ -87,9 +87,9 @@ type: "Adam" average_loss: 2 clip_gradients: 1 random_seed: 1 snapshot_prefix: "
 test_iter: 1 test_interval: 9
 """
 CFG = """[net] width=8 height=8 channels=3 batch=2 max_batches=1 policy=steps steps=1 scales=.1
-mosaic=1 hue=.1 exposure=2 [conv] filters=4 size=3 pad=1 batch_normalize=1 activation=leaky [maxpool] size=2 stride=2 [upsample] stride=2
-[shortcut] from=0 [route] layers=-1,0 groups=2 group_id=1 [conv] filters=6 activation=linear
-[yolo] classes=1 num=2 mask=1 anchors=2,2,3,4 iou_loss=ciou jitter=.2 max=9"""
+mosaic=1 hue=.1 exposure=2 [conv] filters=4 size=3 pad=1 batch_normalize=1 activation=leaky
+[maxpool] size=2 stride=2 [upsample] stride=2 [shortcut] from=0 [route] layers=-1,0 groups=2 group_id=1
+[conv] filters=6 activation=linear [yolo] classes=1 num=2 mask=1 anchors=2,2,3,4 iou_loss=ciou jitter=.2 max=9"""
 RARE_CFG = """[net] width=8 height=8 channels=4 time_steps=2 [reorg] stride=2 [reorg] stride=2 reverse=1 [lrn] size=3
 [conv] filters=2 size=3 pad=1 stride=2 antialiasing=1 dilation=1 [shortcut] from=1 weights_type=per_channel
 [crnn] output=2 hidden=3 size=3 pad=1 [history] history_size=2 [max] maxpool_depth=1 out_channels=2
