@@ -133,3 +133,8 @@ def test_a_truth_is_found_once_and_only_by_its_class():
     found = hits(np.array([[0, 0.9, *near], [0, 0.8, *near], [1, 0.7, *far], [0, 0.6, *far]]), truth, 0.5)
     assert found.tolist() == [True, False, False, True]
     assert average_precision(found, 4) == pytest.approx((1 + 2 / 4) / 4)
+
+
+def test_each_head_is_a_loss_and_sections_go_on_after_it(files):
+    net = caffe.load(*files(f"{NET}[conv] filters=2 {HEAD} [route] layers=-3 [upsample] {HEAD}"), phase="TRAIN")
+    assert net.outputs == ["loss2", "loss6"]

@@ -109,7 +109,7 @@ class Builder:
 
     def finish(self, blob: str, shape: Shape) -> None:
         """Gives the section's result its name."""
-        self.section.require(min(shape) > 0, f"has no output, as its input {self.shape()} is too small.")
+        self.section.require(min(shape) > 0, f"would have the output {shape}: its input is too small.")
         self.section.require(max(shape) < 2**31, f"has the output {shape}, which is too large.")
         if not blob.startswith(f"{self.name}_"):
             blob = self.add("Split", blob)
