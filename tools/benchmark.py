@@ -204,10 +204,10 @@ def time_ncnn_graphs(args: argparse.Namespace) -> NoReturn:
     shapes = {name: result.pop("shapes") for name, result in ours.items() if result}
     theirs = child("ncnn_graphs", folder, args.threads, engine="ncnn", shapes=shapes, **options)
     common = {"mode": "infer", "batch": 1, "threads": args.threads}
-    rows = [
-        {"net": name, **common, "flops": result.pop("flops", None), "engines": {"ours": result, "ncnn": theirs.get(name, {})}}
-        for name, result in ours.items()
-    ]  # fmt: skip
+    rows: list[Row] = []
+    for name, result in ours.items():
+        engines = {"ours": result, "ncnn": theirs.get(name, {})}
+        rows.append({"net": name, **common, "flops": result.pop("flops", None), "engines": engines})
     print(f"\n{TITLES['infer']}, in milliseconds on {args.threads} threads\n\n{table(rows, args.markdown)}\n")
     finish({"infer": rows}, args)
 

@@ -45,7 +45,7 @@ def run_ncnn(path: Path, inputs: dict[str, np.ndarray], names: list[str]) -> dic
 
 
 def compare(net: Any, path: Path) -> float:
-    """The largest difference in the outputs, and in what goes into a detection layer, as a share of the blob's range."""
+    """The largest difference in the outputs and in any detection layer's bottoms, as a share of the blob's range."""
     rng = np.random.default_rng(0)
     inputs = {name: rng.random(net.blobs[name].shape, np.float32) for name in net.inputs}
     detectors = [layer.param for layer in net.layers if layer.type in DETECTORS]

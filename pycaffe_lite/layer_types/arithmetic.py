@@ -172,7 +172,11 @@ class MatMul(Layer):
                 self.kernels.matrix_product(*matrices)
 
     def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
-        k, (left, right), gradients = self.kernels, self._factors(bottom), self._matrices(self.kernels.dense(top[0].grads))
+        k, (left, right), gradients = (
+            self.kernels,
+            self._factors(bottom),
+            self._matrices(self.kernels.dense(top[0].grads)),
+        )
         for i in (i for i, wanted in enumerate(propagate_down) if wanted):
             with k.writing(bottom[i].grads, contiguous=True) as dx:
                 k.fill(dx, 0)

@@ -1,6 +1,7 @@
 """Layers that add cells round a blob, or take some of its cells."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -22,19 +23,20 @@ class Pad(Layer):
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         param, shape = self.param.pad_param, bottom[0].shape
         fits = len(param.before) == len(param.after) <= len(shape)
-        self.require(fits, f"before and after need as many values as each other, and at most one an axis of {bottom[0]}.")
+        self.require(fits, f"before and after need equally many values, at most one an axis of {bottom[0]}.")
+        self.require(shape, f"bottom {bottom[0]} has no axes.")
         self.pads = [(0, 0)] * (len(shape) - len(param.before)) + list(zip(param.before, param.after))
         for size, pads in zip(shape, self.pads):
             least = (0, 1, max(pads) + 1)[param.mode]
             self.require(size >= least or not any(pads), f"bottom {bottom[0]} is too small for the pads {pads}.")
-        self.inside = tuple(slice(before, before + size) for size, (before, _) in zip(shape, self.pads))
+        self.inside: Any = tuple(slice(before, before + size) for size, (before, _) in zip(shape, self.pads))
         top[0].reshape(*(size + sum(pads) for size, pads in zip(shape, self.pads)))
 
     def _borders(self, padded: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Each border and the cells that it repeats. Those of later axes take in the earlier ones' corners."""
         param = self.param.pad_param
         for axis, (before, after) in enumerate(self.pads):
-            slab = padded[(..., *self.inside[axis + 1 :])].swapaxes(0, axis)
+            slab = padded[(slice(None),) * (axis + 1) + self.inside[axis + 1 :]].swapaxes(0, axis)
             end = len(slab) - after
             reflects = param.mode == param.REFLECT
             if before:
@@ -44,7 +46,7 @@ class Pad(Layer):
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         param = self.param.pad_param
-        self.kernels.copy(top[0].values[..., *self.inside], bottom[0].values)
+        self.kernels.copy(top[0].values[self.inside], bottom[0].values)
         for border, source in self._borders(top[0].values):
             self.kernels.apply(identity, border, param.value if param.mode == param.CONSTANT else source)
 
@@ -54,7 +56,7 @@ class Pad(Layer):
             self.kernels.copy(dy := self.temporary(*dy.shape), top[0].grads)
             for border, source in reversed(list(self._borders(dy))):
                 self.kernels.add_sums(identity, source, border)
-        self.kernels.copy(bottom[0].grads, dy[..., *self.inside])
+        self.kernels.copy(bottom[0].grads, dy[self.inside])
 
 
 @register()
@@ -65,16 +67,17 @@ class Cut(Layer):
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         param, shape = self.param.cut_param, bottom[0].shape
+        self.require(param.axis, "it needs an axis.")
         steps = list(param.step) or [1] * len(param.axis)
         fits = len(param.axis) == len(param.start) == len(param.end) == len(steps) and all(steps)
         self.require(fits, "each axis needs a start and an end, and a step other than 0.")
         parts = {bottom[0].axis(axis): slice(*part) for axis, *part in zip(param.axis, param.start, param.end, steps)}
-        self.region = [parts.get(axis, slice(None)) for axis in range(len(shape))]
+        self.region: Any = tuple(parts.get(axis, slice(None)) for axis in range(len(shape)))
         top[0].reshape(*(len(range(size)[part]) for size, part in zip(shape, self.region)))
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
-        self.kernels.apply(identity, top[0].values, bottom[0].values[..., *self.region])
+        self.kernels.apply(identity, top[0].values, bottom[0].values[self.region])
 
     def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
         self.kernels.fill(bottom[0].grads, 0)
-        self.kernels.apply(identity, bottom[0].grads[..., *self.region], top[0].grads)
+        self.kernels.apply(identity, bottom[0].grads[self.region], top[0].grads)

@@ -58,7 +58,9 @@ class Sliding(Layer):
         if name in ("kernel", "stride", "pad") and (param.HasField(f"{name}_h") or param.HasField(f"{name}_w")):
             self.require(self.rank == 2 and not values, f"{name}_h and {name}_w need two spatial axes, and no {field}.")
             return getattr(param, f"{name}_h"), getattr(param, f"{name}_w")
-        self.require(len(values) in (0, 1, self.rank), f"{field} has {len(values)} values, for {self.rank} spatial axes.")
+        self.require(
+            len(values) in (0, 1, self.rank), f"{field} has {len(values)} values, for {self.rank} spatial axes."
+        )
         return values if len(values) == self.rank else (values or (default,)) * self.rank
 
     def image_size(self, blob: Blob) -> Shape:

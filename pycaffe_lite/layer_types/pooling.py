@@ -168,7 +168,8 @@ class Pooling(Pools):
         if (corrections := self._corrections(bottom[0], top[0])) is not None:
             self.kernels.apply(multiply, y, y, corrections)
         if self.method == MAX and self.param.pooling_param.keep_last_window:  # ncnn's maximum of an empty window
-            rows, columns = (-(-(size + pad) // step) for size, pad, step in zip(bottom[0].shape[2:], self.window.pad, self.stride))  # fmt: skip
+            axes = zip(bottom[0].shape[2:], self.window.pad, self.stride)
+            rows, columns = (-(-(size + pad) // step) for size, pad, step in axes)
             for outside in y[:, :, rows:], y[..., columns:]:
                 self.kernels.fill(outside, float(np.finfo(np.float32).min))
 
@@ -229,7 +230,8 @@ class AdaptivePooling(Pools):
             self.kernels.apply(add, dx, dx, share)
 
 
-def _bins(size: int, count: int) -> list[tuple[slice, slice, int]]:
+def _bins(size: int, count: int) -> list[tuple[Any, ...]]:
+    """Along one axis: a slice of the bottom, a slice of the top, and the window's size."""
     if size % count == 0:
         return [(slice(None), slice(None), size // count)]
     edges = [(i * size // count, -(-(i + 1) * size // count)) for i in range(count)]

@@ -247,7 +247,9 @@ class PixelShuffle(Layer):
             self.require(side and not height % side + width % side, f"factor {side} must divide {bottom[0]}'s sides.")
             top[0].reshape(images, channels * side**2, height // side, width // side)
         else:
-            self.require(side and not channels % side**2, f"factor {side}, squared, must divide {bottom[0]}'s channels.")
+            self.require(
+                side and not channels % side**2, f"factor {side}, squared, must divide {bottom[0]}'s channels."
+            )
             top[0].reshape(images, channels // side**2, height * side, width * side)
 
     def _views(self, x: np.ndarray, y: np.ndarray) -> list[np.ndarray]:

@@ -5,10 +5,10 @@ import math
 
 import numpy as np
 import pytest
-from tests.support import assert_close, inputs_text, layer_text, net_of, randomize
 
 import pycaffe_lite as caffe
 from pycaffe_lite.gradient_check import check_gradient
+from tests.support import assert_close, inputs_text, layer_text, net_of, randomize
 
 IMAGE = 2, 4, 5, 6
 
@@ -72,9 +72,15 @@ def test_pad(rng, mode, name):
 @pytest.mark.parametrize("shape", [IMAGE, (4, 1, 6)])
 @pytest.mark.parametrize(
     ("name", "reference"),
-    dict(
-        ADD=np.add, SUB=np.subtract, MUL=np.multiply, DIV=np.divide, MAX=np.maximum, MIN=np.minimum, POW=np.power
-    ).items(),
+    {
+        "ADD": np.add,
+        "SUB": np.subtract,
+        "MUL": np.multiply,
+        "DIV": np.divide,
+        "MAX": np.maximum,
+        "MIN": np.minimum,
+        "POW": np.power,
+    }.items(),
 )
 def test_binary_broadcasts(rng, name, reference, shape):
     a, b = rng.choice([0.6, 1.0, 1.4], IMAGE), rng.choice([0.8, 1.2], shape)
@@ -88,7 +94,8 @@ def test_matmul_broadcasts_and_transposes(rng):
 
 
 @pytest.mark.parametrize(
-    ("name", "reference"), dict(MEAN=np.mean, MAX=np.max, MIN=np.min, SUMSQ=lambda x, axes: (x * x).sum(axes)).items()
+    ("name", "reference"),
+    {"MEAN": np.mean, "MAX": np.max, "MIN": np.min, "SUMSQ": lambda x, axes: (x * x).sum(axes)}.items(),
 )
 def test_reduce(rng, name, reference):
     x = spaced(rng, *IMAGE)
@@ -177,7 +184,8 @@ def test_deconvolution_with_output_pad_has_a_gradient(rng):
     settings = (
         'convolution_param { num_output: 2 kernel_size: 3 stride: 2 output_pad: 1 weight_filler { type: "xavier" } }'
     )
-    assert build("Deconvolution", settings, x := spaced(rng, *IMAGE))[0].blobs["y"].shape == (2, 2, 12, 14)
+    x = spaced(rng, *IMAGE)
+    assert build("Deconvolution", settings, x)[0].blobs["y"].shape == (2, 2, 12, 14)
     check_gradient(f'type: "Deconvolution" {settings}', x, samples=16)
 
 

@@ -14,7 +14,8 @@ SAME_PADS = {-233: caffe_pb2.SAME_END, -234: caffe_pb2.SAME_START}
 END = 1 << 31  # of any axis
 BINARY = ["ADD", "SUB", "MUL", "DIV", "MAX", "MIN", "POW", "SUB", "DIV", "POW"]  # the last three are reversed
 REDUCTIONS = ["SUM", "ASUM", "SUMSQ", "MEAN", "MAX", "MIN", "PROD"]
-FUNCTIONS = {2: "FLOOR", 3: "CEIL", 9: "SIN", 10: "COS", 11: "TAN", 12: "ASIN", 13: "ACOS", 14: "ATAN", 18: "ROUND", 19: "TRUNC"}  # fmt: skip
+FUNCTIONS = {2: "FLOOR", 3: "CEIL", 9: "SIN", 10: "COS", 11: "TAN", 12: "ASIN", 13: "ACOS", 14: "ATAN"}
+FUNCTIONS |= {18: "ROUND", 19: "TRUNC"}
 UNARY: dict[int, tuple[str, dict[str, Any]]] = {
     0: ("AbsVal", {}),
     1: ("Power", {"power_param": {"scale": -1}}),
@@ -144,7 +145,8 @@ def pooling(graph: Graph, line: Line) -> None:
     else:
         settings |= {"pad_h": before[0], "pad_w": before[1], "pad_end": after * (after != before)}
         settings["round_mode"] = "FLOOR" if mode else "CEIL"
-        if any(max(pad, end + (step - 1) * (not mode)) >= size for size, step, pad, end in zip(kernel, stride, before, after)):  # fmt: skip
+        reaches = [max(pad, end + (step - 1) * (not mode)) for step, pad, end in zip(stride, before, after)]
+        if reaches[0] >= kernel[0] or reaches[1] >= kernel[1]:
             settings["keep_last_window"] = True
     if method == "AVE" and mode < 2 and not line.whole(6) and any(before + after):
         settings["divisor"] = "IMAGE"
@@ -266,7 +268,8 @@ def expand(graph: Graph, line: Line) -> None:
     rank, y = len(graph.shape()) + len(line.wholes(3) or named), line.inputs[0]
     line.require(rank <= 4, f"its result would have {rank} axes.")
     keys = [2, *[11] * (rank == 4), 1, 0][-rank:]
-    for axis in sorted([graph.axis(axis, rank) for axis in line.wholes(3)] or [i for i, key in enumerate(keys, 1) if key in named]):  # fmt: skip
+    axes = sorted(graph.axis(axis, rank) for axis in line.wholes(3))
+    for axis in axes or [i for i, key in enumerate(keys, 1) if key in named]:
         y = graph.step("Reshape", y, **reshaped(1, axis=axis, count=0))
     graph.finish("Split", y)
 
@@ -312,8 +315,9 @@ def interp(graph: Graph, line: Line) -> None:
     if len(graph.shape()) == 1:
         x = graph.step("Reshape", x, **reshaped(0, 1, 1))
     settings: dict[str, Any] = {"method": method, "grid": "ALIGNED" if line.whole(6) else "HALF_PIXEL"}
+    settings["exact_scale"] = not (sized or model)
     if method == "NEAREST":
-        settings |= {"grid": "ASYMMETRIC", "exact_scale": not (sized or model)}
+        settings["grid"] = "ASYMMETRIC"
         if settings["exact_scale"] and scales[0] == scales[1] >= 1 and scales[0].is_integer():
             graph.finish("Upsample", x, upsample_param={"scale": int(scales[0])})
             return

@@ -12,11 +12,13 @@ from pycaffe_lite.formats.ncnn.read_plain import END, SAME_PADS, clipped, height
 from pycaffe_lite.layer_types.convolution import same_pads
 
 FILLER = {"type": "xavier"}  # for a graph that is loaded without its weights
+# By the value of key 9, each with its count of arguments.
+ACTIVATIONS = [("", 0), ("ReLU", 0), ("ReLU", 1), ("Clip", 2), ("Sigmoid", 0), ("Mish", 0), ("HardSwish", 2)]
 WINDOW_KEYS = 0, 1, 2, 3, 4, 5, 6, 9, 10, 11, 12, 13, 14, 15, 16
 
 
 def _activate(graph: Graph, line: Line) -> None:
-    kind, count = line.choice(9, [("", 0), ("ReLU", 0), ("ReLU", 1), ("Clip", 2), ("Sigmoid", 0), ("Mish", 0), ("HardSwish", 2)])  # fmt: skip
+    kind, count = line.choice(9, ACTIVATIONS)
     values, fields = line.reals(10)[:count], dict[str, Any]()
     line.require(len(values) == count, f"its activation {kind} needs {count} values in array 10.")
     if kind == "Clip":
@@ -270,7 +272,8 @@ def lstm(graph: Graph, line: Line) -> None:
     ones = graph.step("Power", graph.step("Reduction", x, reduction_param={"axis": 2}), power_param={"power": 0})
     later = graph.step("Cut", ones, cut_param={"axis": [0], "start": [1], "end": [END]})
     markers, results = graph.step("Pad", later, pad_param={"before": [1, 0], "after": [0, 0]}), []
-    settings, backwards = {"num_output": width, "weight_filler": FILLER}, {"axis": [0], "start": [-1], "end": [-END], "step": [-1]}  # fmt: skip
+    settings = {"num_output": width, "weight_filler": FILLER}
+    backwards = {"axis": [0], "start": [-1], "end": [-END], "step": [-1]}
     for step, *weights in zip(steps, *arrays):
         source = x if step > 0 else graph.step("Cut", x, cut_param=backwards)
         y = graph.step("LSTM", [source, markers], *weights, recurrent_param=settings)

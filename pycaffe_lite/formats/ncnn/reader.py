@@ -77,7 +77,8 @@ def _input_shapes(lines: list[Line], given: InputShape) -> Iterator[dict[str, Sh
     fixed = {} if given is None else dict(given) if isinstance(given, Mapping) else dict(zip(inputs, [given]))
     for name, shape in fixed.items():
         sizes = np.asarray(shape, object)
-        if name not in inputs or not 2 <= sizes.size <= 5 or not all(isinstance(n, int | np.integer) and n > 0 for n in sizes):  # fmt: skip
+        fits = 2 <= sizes.size <= 5 and all(isinstance(size, int | np.integer) and size > 0 for size in sizes)
+        if name not in inputs or not fits:
             raise CaffeError(
                 f"input_shape needs 2 to 5 positive sizes for any of {list(inputs)}, not {shape} for {name!r}."
             )

@@ -349,7 +349,8 @@ def resample(out: Any) -> str:
     if out.layer.type == "Interp":
         out.require(not (out.param.interp_param.pad_beg or out.param.interp_param.pad_end), "ncnn's does not crop")
         return out.same("Interp", {0: 2, **settings, 6: 1})
-    is_scaled = len(out.inputs) == 1 and not (param.height or param.width)
+    is_whole = all(size * factor == count for size, count, factor in zip(old, new, out.layer.scales))
+    is_scaled = len(out.inputs) == 1 and not (param.height or param.width) and (param.exact_scale or is_whole)
     if is_scaled:
         settings = {1: param.scale_h, 2: param.scale_w}
     for axis, (size, count, factor) in enumerate(zip(old, new, out.layer.scales)):
@@ -357,7 +358,7 @@ def resample(out: Any) -> str:
             theirs = np.arange(count) / factor if is_scaled else np.arange(count) * size / count
             is_alike = (out.layer.taps(size, count, axis)[0] == theirs.astype(int).clip(0, size - 1)).all()
         else:
-            is_alike = param.grid != param.ASYMMETRIC and (not param.exact_scale or size * factor == count)
+            is_alike = param.grid != param.ASYMMETRIC and (is_scaled or not param.exact_scale)
         out.require(is_alike, "ncnn places the pixels differently")
     return out.same("Interp", {0: param.method + 1, **settings, 6: param.grid == param.ALIGNED})
 
