@@ -8,6 +8,8 @@ import numpy as np
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.tensor import Shape
 
+MOST_NUMBERS = 1024  # sizes, axes or indices in one operand
+
 
 class Operation(NamedTuple):
     type: str
@@ -28,7 +30,9 @@ class Operation(NamedTuple):
 
     def numbers(self, name: str, value: Any = None) -> list[Any]:
         """What older opsets give as an attribute, and newer ones as an input. Empty if it is neither."""
-        return np.ravel(self.get(name, []) if value is None else self.known(value, name)).tolist()
+        value = self.get(name, []) if value is None else self.known(value, name)
+        self.require(np.size(value) <= MOST_NUMBERS, f"it has more than {MOST_NUMBERS:,} values of {name}.")
+        return np.ravel(value).tolist()
 
     def new_shape(self, old: Shape, operand: Any = None) -> list[int]:
         """For Reshape, Flatten, Squeeze and Unsqueeze."""

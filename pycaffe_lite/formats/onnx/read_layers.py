@@ -264,8 +264,7 @@ def _arithmetic(s: Sketch, name: str, a: Any, b: Any) -> str:
         np.float32
     )
     if name in ("MUL", "DIV"):
-        with np.errstate(divide="ignore"):
-            return _scale(s, x, block if name == "MUL" else 1 / block, None, first)
+        return _scale(s, x, block if name == "MUL" else 1 / block, None, first)
     return s.add("Bias", x, arrays=[block if name == "ADD" else -block], bias={"axis": first, "num_axes": block.ndim})
 
 
@@ -311,7 +310,7 @@ def slice_(s: Sketch, op: Operation, x: str, *operands: Any) -> str:
 def gather(s: Sketch, op: Operation, x: Any, indices: Any) -> str:
     indices, shape = op.known(indices, "indices"), s.shapes[x]
     axis = range(len(shape))[op.get("axis", 0)]
-    places = [range(shape[axis])[index] for index in indices.ravel()]
+    places = [range(shape[axis])[index] for index in op.numbers("indices", indices)]
     parts = [s.add("Cut", x, cut={"axis": [axis], "start": [place], "end": [place + 1]}) for place in places]
     y = parts[0] if len(parts) == 1 else s.add("Concat", *parts, concat={"axis": axis})
     return s.reshape(y, shape[:axis] + indices.shape + shape[axis + 1 :])

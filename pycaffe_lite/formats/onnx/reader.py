@@ -139,14 +139,14 @@ def _input_shape(info: Any, given: Sequence[int] | None) -> list[int]:
     return [sizes[0] or 1, *sizes[1:]]
 
 
+@np.errstate(all="ignore")
 def _read_node(sketch: Sketch, op: Operation, inputs: list[Any]) -> Any:
     """An input is a blob's name, an array that is known already, or None if it is left out."""
     if op.type in ("Shape", "Size"):
         shape = sketch.shapes[inputs[0]] if isinstance(inputs[0], str) else inputs[0].shape
         return np.array(math.prod(shape) if op.type == "Size" else shape[op.get("start") : op.get("end")], np.int64)
     if op.type in CONSTANTS and not any(isinstance(each, str) for each in inputs):
-        with np.errstate(all="ignore"):
-            result = CONSTANTS[op.type](op, *inputs)
+        result = CONSTANTS[op.type](op, *inputs)
         return result if isinstance(result, list) else np.asarray(result)
     op.require(op.type in READERS, "it is supported on constants and shapes only, and not on data.")
     return READERS[op.type](sketch, op, *inputs)
