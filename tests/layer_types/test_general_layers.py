@@ -1,6 +1,5 @@
 """The layers that newer formats need, against numpy and finite differences."""
 
-import itertools
 import math
 
 import numpy as np
@@ -167,7 +166,7 @@ def test_average_pooling_with_uneven_pads_and_other_divisors(rng, settings, pads
     )
 
 
-@pytest.mark.parametrize(("stride", "group"), itertools.product([1, 2], [1, 16]))
+@pytest.mark.parametrize(("stride", "group"), [(1, 1), (2, 1), (1, 16), (2, 16)])
 def test_convolution_with_uneven_pads(rng, stride, group, guard_bands):
     x = rng.standard_normal((2, 16, 12, 13))
     settings = f"""convolution_param {{ num_output: 16 kernel_size: 3 stride: {stride} group: {group} bias_term: false
