@@ -11,7 +11,6 @@ from pycaffe_lite.data.darknet_files import class_of, read_boxes
 from pycaffe_lite.data.images import read_image
 from pycaffe_lite.data.prefetch import map_batch
 from pycaffe_lite.formats.darknet.cfg import Section
-from pycaffe_lite.kernels.cpu.warp import GREY, shift_colours, warp
 from pycaffe_lite.log import warn_once
 from pycaffe_lite.tensor import Shape, check_fits
 
@@ -31,6 +30,8 @@ def fitted_size(picture: Shape, size: Shape, fit: str) -> Shape:
 
 def fit_picture(image: np.ndarray, size: Shape, fit: str) -> np.ndarray:
     """A BGR or grey picture as the net's input: resized with its corners aligned, and centred."""
+    from pycaffe_lite.kernels.cpu.warp import GREY, warp
+
     result, resized = np.full((len(image), *size), GREY, np.float32), fitted_size(image.shape[1:], size, fit)
     down, across = ((old - 1) / max(1, new - 1) for old, new in zip(image.shape[1:], resized))
     top, left = (max(0, whole - part) // 2 for whole, part in zip(size, resized))
@@ -99,6 +100,8 @@ class Batches:
         return image
 
     def paint(self, target: np.ndarray, picture: np.ndarray, matrix: Sequence[float], rng: Rng) -> None:
+        from pycaffe_lite.kernels.cpu.warp import shift_colours, warp
+
         warp(target, picture, matrix)
         colours = rng.uniform(-self.hue, self.hue), _factor(rng, self.saturation), _factor(rng, self.exposure)
         if colours != (0, 1, 1):
