@@ -35,6 +35,10 @@ def load(
         net = Net(param, phase, weights=weights if is_caffe else None, **options)
         if stored:
             net._load(stored, weights)
+    elif suffix == ".cfg":
+        from pycaffe_lite.formats.darknet.nets import load_darknet
+
+        net = load_darknet(model, weights, phase, **options)
     else:
         net = Net(model, phase, weights=weights, **options)
     if input_shape:
