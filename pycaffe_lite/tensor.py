@@ -163,10 +163,10 @@ class Tensor:
         self.storage.version += 1
         if view.flags.c_contiguous or getattr(values, "strides", None) == view.strides:
             view[...] = values
-        elif self.is_parameter:
+        elif self.is_parameter or view.size > 1 << 16:
             with recording.paused():
                 kernels.on_cpu().copy(view, np.require(values, np.float32, ("A", "E")))
-        else:  # numpy transposes slowly
+        else:  # numpy transposes slowly, and replaying a copy costs less than setting one up
             self._host_memory()[: view.size].reshape(self.shape)[...] = values
             self._copy(to_host=False)
             return

@@ -72,6 +72,11 @@ def paused() -> Iterator[None]:
         state.recorder = outer
 
 
+def weights_change() -> bool:
+    """Whether what is derived from the weights is made anew on every pass."""
+    return not state.recorder or state.recorder.derived is None
+
+
 def on_host(call: Callable[[], object]) -> None:
     """Calls Python at this point of every replay, to check values before a kernel trusts them."""
     if state.recorder:

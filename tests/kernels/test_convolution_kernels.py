@@ -81,8 +81,9 @@ def test_depthwise(seed):
 
 
 @pytest.mark.parametrize(("r", "m"), [(r, m) for r, sizes in convolution.WINOGRAD_TILES.items() for m in sizes])
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(8))
 def test_winograd(monkeypatch, seed, r, m):
+    monkeypatch.setattr(convolution.winograd, "weighs_late", lambda *_: seed % 2 == 1)
     monkeypatch.setattr(convolution, "_winograd_tile", lambda *_: m)
     rng = np.random.default_rng(seed)
     window = Window((r, r), (1, 1), tuple(rng.integers(0, r + 1, 2).tolist()), (1, 1))

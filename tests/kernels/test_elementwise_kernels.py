@@ -24,6 +24,12 @@ def test_copy_takes_any_layout_to_any_other(seed):
     np.testing.assert_array_equal(target, source)
 
 
+def test_colour_planes_are_interleaved(rng):
+    planes, pixels = rng.standard_normal((2, 3, 9, 11), np.float32), np.empty((2, 9, 11, 3), np.float32)
+    cpu.copy(pixels.transpose(0, 3, 1, 2), planes)
+    np.testing.assert_array_equal(pixels, planes.transpose(0, 2, 3, 1))
+
+
 @pytest.mark.parametrize("shape", [(5, 3, 9), (40, 300, 19), (3, 2, 40000)])
 @pytest.mark.parametrize("axes", [(0,), (2,), (0, 1), (0, 2), (0, 1, 2)])
 def test_sums_run_over_the_broadcast_axes(rng, shape, axes):

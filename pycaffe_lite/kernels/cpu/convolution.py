@@ -31,7 +31,8 @@ def _winograd_tile(result: np.ndarray, depth: int, window: Window, groups: int) 
     costs = {0: (images * height * width + fetch) * r * r * depth * vectors}
     for m in WINOGRAD_TILES.get(r, ()):
         n, tiles = m + r - 1, images * ceil_div(height, m) * ceil_div(width, m)
-        costs[m] = n * n * ((tiles + fetch) * depth * vectors + tiles * (n + 4) * (vectors + depth_vectors))
+        weighing = r * r * fetch + 3 * n * n if winograd.weighs_late(tiles, n * n * depth * channels) else n * n * fetch
+        costs[m] = (n * n * tiles + weighing) * depth * vectors + n * n * tiles * (n + 4) * (vectors + depth_vectors)
     return min(costs, key=costs.__getitem__)
 
 

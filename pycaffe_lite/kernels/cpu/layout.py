@@ -34,6 +34,17 @@ def _transpose_block(
             emit.store(builder, target, builder.mul(I64(column), target_step), vector, rows)
 
 
+@primitive(None, Floats, Floats, int)
+def _interleave_three(builder: Builder, target: Code, source: Code, source_step: Code) -> None:
+    """`_transpose_block` for the three planes of a colour image, with three whole stores."""
+    red, green, blue = (emit.load(builder, source, builder.mul(I64(plane), source_step)) for plane in range(3))
+    for start in range(0, 3 * LANES, LANES):
+        places = [divmod(start + lane, 3) for lane in range(LANES)]
+        two = emit.shuffle(builder, red, green, [pixel + LANES * (plane == 1) for pixel, plane in places])
+        order = [pixel + LANES if plane == 2 else lane for lane, (pixel, plane) in enumerate(places)]
+        emit.store(builder, target, start, emit.shuffle(builder, two, blue, order))
+
+
 @kernel
 def _transpose(
     job: int, scratch: Floats, target: Floats, target_step: int, source: Floats, source_step: int,
@@ -48,7 +59,10 @@ def _transpose(
     for column in range(left, min(columns, left + job_columns), LANES):
         for row in range(top, min(rows, top + job_rows), LANES):
             to, start = target + (column * target_step + row), source + (row * source_step + column)
-            _transpose_block(to, target_step, start, source_step, rows - row, columns - column)
+            if rows == 3 and target_step == 3 and columns - column >= LANES:
+                _interleave_three(to, start, source_step)
+            else:
+                _transpose_block(to, target_step, start, source_step, rows - row, columns - column)
 
 
 def copy(target: np.ndarray, source: np.ndarray) -> None:

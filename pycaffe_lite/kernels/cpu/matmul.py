@@ -52,29 +52,38 @@ def pack(matrices: np.ndarray, allocator: Allocator) -> np.ndarray:
     """(..., depth, columns) as panels (..., panel, depth, width), which the tile reads in order."""
     *batch, depth, columns = matrices.shape
     width = panel_width(columns)
+    panels = allocator((*batch, ceil_div(columns, width), depth, width))
+    fill_panels(panels, matrices)
+    return panels
+
+
+def fill_panels(panels: np.ndarray, matrices: np.ndarray) -> None:
+    (*batch, depth, columns), width = matrices.shape, panels.shape[-1]
     whole, rest = divmod(columns, width)
-    panels = allocator((*batch, whole + bool(rest), depth, width))
     by_panel = matrices[..., : whole * width].reshape(*batch, depth, whole, width)
     copy(panels[..., :whole, :, :], by_panel.swapaxes(-2, -3))
     if rest:
         copy(panels[..., whole, :, :rest], matrices[..., whole * width :])
-    return panels
 
 
 @kernel
 def _multiply(
     job: int, scratch: Floats, tile: int, jobs: Ints, a: Floats, a_rows: Ints, a_pitch: int, taps: Ints, tap_count: int,
     depth: int, b: Floats, b_step: int, panels: Ints, c: Floats, c_rows: Ints, c_pitch: int,
-    bias: Floats, addend: Floats, addend_pitch: int, slope: float, ceiling: float, ahead_floats: int,
+    bias: Floats, addend: Floats, addend_pitch: int, slope: float, ceiling: float, weights_ahead: int,
 ) -> None:  # fmt: skip
     first, last, first_panel, last_panel = jobs[4 * job], jobs[4 * job + 1], jobs[4 * job + 2], jobs[4 * job + 3]
     panel_floats = tap_count * depth * b_step
+    # While it multiplies, the tile fetches the next panel or, if B stays in the cache, the next rows of A.
+    next_rows = a + (a_rows[last - 1] * a_pitch + taps[tap_count - 1] + depth)
+    share = (a_rows[last - 1] + 1 - a_rows[first]) * a_pitch // (last_panel - first_panel)
     for p in range(first_panel, last_panel):
         a_start, column, width, panel = panels[3 * p], panels[3 * p + 1], panels[3 * p + 2], b + p * panel_floats
+        ahead = (panel + panel_floats, panel_floats) if weights_ahead else (next_rows + (p - first_panel) * share, share)
         call(
             tile, last - first, a + a_start, a_rows + first, a_pitch, 1, taps, tap_count, depth, panel, b_step,
             c + column, c_rows + first, c_pitch, width, offset_if_given(bias, column), offset_if_given(addend, column),
-            addend_pitch, slope, ceiling, panel + panel_floats, ahead_floats,
+            addend_pitch, slope, ceiling, ahead[0], ahead[1],
         )  # fmt: skip
 
 
@@ -116,7 +125,7 @@ def multiply(
     if jobs is None:
         jobs = _jobs(len(a.nth), depth, len(columns), width)
     addend_pitch = 0 if finish.addend is None else pitch(finish.addend)
-    ahead = depth * width if b.size > CACHE_FLOATS or len(a.nth) < 1024 else 0
+    ahead = b.size > CACHE_FLOATS or len(a.nth) < 1024
     launch(
         _multiply, len(jobs), multiply_panel, jobs, a.array, a.nth, a.pitch, a.taps, len(a.taps), a.depth,
         b, width, columns, c.array, c.nth, c.pitch, finish.bias, finish.addend, addend_pitch, *finish.rectifier, ahead,
@@ -133,7 +142,8 @@ def panel_columns(columns: int, starts: tuple[tuple[int, int], ...] = ((0, 0),))
 @kernel
 def _outer_products(
     job: int, scratch: Floats, tile: int, jobs: Ints, count: Ints, a: Floats, a_pitch: int,
-    b: Floats, b_rows: Ints, b_pitch: int, pieces: Ints, c: Floats, c_pitch: int, chunk: int, width: int, add: int,
+    b: Floats, b_rows: Ints, b_pitch: int, reach: int, pieces: Ints,
+    c: Floats, c_pitch: int, chunk: int, width: int, add: int,
 ) -> None:  # fmt: skip
     j = jobs + 9 * job
     first, last, a_start, rows, b_start, first_piece, last_piece = j[0], j[1], j[2], j[3], j[4], j[5], j[6]
@@ -150,13 +160,19 @@ def _outer_products(
             source, to = b + (b_rows[start + p] * b_pitch + b_start), packed + p * width
             for piece in range(3 * first_piece, 3 * last_piece, 3):
                 store(to, pieces[piece + 1], load(source, pieces[piece], pieces[piece + 2]))
-        for column in range(0, columns, width):
-            so_far = target + column if add or start > first else absent()
-            call(
-                tile, rows, scratch, count, 1, a_step, count, 1, depth, packed + column // width * panel_floats, width,
-                target + column, count, c_pitch, min(width, columns - column), absent(), so_far, c_pitch, 1.0, math.inf,
-                scratch, 0,
-            )  # fmt: skip
+        # Each half of the rows fetches a share of one operand's next chunk, unless most of that would go unused.
+        panels, half, final = (columns + width - 1) // width, (rows + 11) // 12 * 6, b_rows[start + depth - 1]
+        a_share = depth * a_pitch // panels if a_pitch <= 2 * rows else 0
+        b_share = (final + 1 - b_rows[start]) * b_pitch // panels if b_pitch <= 2 * columns else 0
+        a_next, b_next = a + (start + depth) * a_pitch, b + ((final + 1) * b_pitch + reach)
+        for p in range(panels):
+            for top in range(0, rows, half):
+                to, ahead = target + p * width, (b_next + p * b_share, b_share) if top else (a_next + p * a_share, a_share)
+                call(
+                    tile, min(half, rows - top), scratch, count + top, 1, a_step, count, 1, depth,
+                    packed + p * panel_floats, width, to, count + top, c_pitch, min(width, columns - p * width),
+                    absent(), to if add or start > first else absent(), c_pitch, 1.0, math.inf, ahead[0], ahead[1],
+                )  # fmt: skip
 
 
 @functools.lru_cache(256)
@@ -215,6 +231,7 @@ def outer_products(c: np.ndarray, a: np.ndarray, b: Rows, add: bool, groups: int
     ]  # fmt: skip
     launch(
         _outer_products, len(jobs), multiply_panel, table(jobs), counting(rows), a, pitch(a), b.array, b.nth, b.pitch,
-        pieces, partials, columns, chunk, width, add_to_partials, scratch=(chunk + 1) * (block + 512),
+        int(b.taps[-1]), pieces, partials, columns, chunk, width, add_to_partials,
+        scratch=(chunk + 1) * (block + 512),
     )  # fmt: skip
     merge_sums(c, partials, add)

@@ -6,6 +6,7 @@ Each of those n² positions is one matrix product over all tiles.
 
 import functools
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from pycaffe_lite.kernels.arrays import Allocator, ceil_div, derive, pitch, step
 from pycaffe_lite.kernels.cpu.compiler import inline, kernel
 from pycaffe_lite.kernels.cpu.direct import with_gain
 from pycaffe_lite.kernels.cpu.layout import dense
-from pycaffe_lite.kernels.cpu.matmul import counting, merge_sums, pack, partial_sums, split
+from pycaffe_lite.kernels.cpu.matmul import counting, fill_panels, merge_sums, partial_sums, split
 from pycaffe_lite.kernels.cpu.memory import allocate
 from pycaffe_lite.kernels.cpu.program import launch, table
 from pycaffe_lite.kernels.cpu.simd import (
@@ -26,15 +27,20 @@ from pycaffe_lite.kernels.cpu.simd import (
     distance,
     given,
     offset_if_given,
+    prefetch,
 )
 from pycaffe_lite.kernels.cpu.target import LANES, THREADS
 from pycaffe_lite.kernels.cpu.tile import multiply_panel, panel_width
 from pycaffe_lite.kernels.cpu.transform import transform
 from pycaffe_lite.kernels.geometry import Finish
+from pycaffe_lite.kernels.recording import weights_change
 from pycaffe_lite.kernels.winograd_matrices import transforms, transposed
 
 SKEW = 16  # floats between planes, which keeps the n² of them out of one cache set
-TABLES = 512  # floats of scratch for a job's tables of offsets
+TABLES = 640  # floats of scratch for a job's tables of offsets
+CHUNK = 64  # input channels whose weights are transformed at a time
+CACHED_WEIGHTS = 160 << 10  # floats that can stay in a core's cache beside a short block of tiles
+SHORT_BLOCK, LONG_BLOCK = 24, 64
 
 # A tiled image, as a table: these words, then the offsets of a square of pixels that lies wholly inside.
 DATA, HEIGHT, WIDTH, PITCH, TOP, LEFT, STRIDE, DOWN, ACROSS, SIZE, INSIDE = range(11)
@@ -64,66 +70,75 @@ def _square(image: Ints, tile: int, outside: Floats, spare: Ints) -> tuple[Float
     return corner, spare
 
 
+@inline
+def _part_ahead(image: Ints, first: int, tiles: int, part: int, parts: int) -> tuple[Floats, int]:
+    """The start and length of part of the pixels that lie one row of tiles beyond some tiles."""
+    per_tile = image[HEIGHT] * image[WIDTH] * image[PITCH] // (image[DOWN] * image[ACROSS])
+    length = tiles * per_tile // parts
+    return as_floats(image[DATA]) + ((first + image[ACROSS]) * per_tile + part * length), length
+
+
 @kernel
-def _transform_rows(
-    job: int, scratch: Floats, routine: int, rows: int, job_rows: int, channels: int, width: int,
-    source: Floats, sources: Ints, source_row: int, source_panel: int, target: Floats, targets: Ints, target_panel: int,
-) -> None:  # fmt: skip
-    """Transforms weights: for each panel and row, `width` channels."""
-    blocks = (rows + job_rows - 1) // job_rows
-    panel, first = job // blocks, job % blocks * job_rows
-    for row in range(first, min(rows, first + job_rows)):
-        call(
-            routine, min(width, channels - panel * width), source + (panel * source_panel + row * source_row), sources,
-            target + (panel * target_panel + row * width), targets, absent(), absent(), targets, 1.0, math.inf,
-        )  # fmt: skip
-
-
 def _transform_weights(
-    m: int, r: int, source: np.ndarray, taps: list[int], row_step: int, panel_step: int, shape: tuple[int, int],
-    allocator: Allocator,
-) -> np.ndarray:  # fmt: skip
-    """(panel, position, depth * width + SKEW): for each position, the matrix B of `shape`, packed."""
-    (depth, columns), positions = shape, (m + r - 1) ** 2
-    width = panel_width(columns)
-    result = allocator((ceil_div(columns, width), positions, depth * width + SKEW))
-    launch(
-        _transform_rows, len(result) * ceil_div(depth, 32), transform(transforms(m, r).weights), depth, 32, columns, width,
-        source, table(taps), row_step, panel_step, result, counting(positions) * steps(result)[1], steps(result)[0],
-    )  # fmt: skip
-    return result
+    job: int, scratch: Floats, routine: int, depth: int, width: int,
+    source: Floats, taps: Ints, source_panel: int, target: Floats, planes: Ints, target_panel: int,
+) -> None:  # fmt: skip
+    """From (panel, tap, depth, width) to (panel, position, depth, width), a chunk of one panel's depth for each job."""
+    chunks = (depth + CHUNK - 1) // CHUNK
+    panel, first = job // chunks, job % chunks * CHUNK
+    start, to = source + (panel * source_panel + first * width), target + (panel * target_panel + first * width)
+    call(routine, min(CHUNK, depth - first) * width, start, taps, to, planes, absent(), absent(), planes, 1.0, math.inf)
 
 
 @kernel
 def _convolve(
-    job: int, scratch: Floats, tile: int, spread: int, gather: int, jobs: Ints, count: Ints, zeros: Floats,
-    x: Ints, inputs: int, weights: Floats, width: int, y: Ints, outputs: int, block: int,
-    bias: Floats, addend: Ints, slope: float, ceiling: float,
+    job: int, scratch: Floats, tile: int, spread: int, weigh: int, gather: int, jobs: Ints, count: Ints, zeros: Floats,
+    x: Ints, inputs: int, chunk: int, weights: Floats, taps: Ints, tap_count: int, panel_floats: int, width: int,
+    y: Ints, outputs: int, block: int, bias: Floats, addend: Ints, slope: float, ceiling: float,
 ) -> None:  # fmt: skip
-    """Transforms a block of tiles, multiplies and transforms back, all within the cache."""
+    """Transforms a block of tiles, multiplies and transforms back, all within the cache.
+
+    With a routine `weigh`, the weights come as they are and are transformed here, a chunk of their depth at a time.
+    """
     first, tiles, first_panel, last_panel = jobs[4 * job], jobs[4 * job + 1], jobs[4 * job + 2], jobs[4 * job + 3]
-    positions, row = x[SIZE] * x[SIZE], (inputs + 15) // 16 * 16
-    spread_plane, product_plane, weight_plane = block * row + SKEW, block * width + SKEW, inputs * width + SKEW
+    positions, row = x[SIZE] * x[SIZE], (chunk + 15) // 16 * 16
+    spread_plane, product_plane, weight_plane = block * row + SKEW, block * width + SKEW, chunk * width + SKEW
     spread_planes = as_ints(scratch)
-    product_planes, spare, spare_too = spread_planes + 64, spread_planes + 128, spread_planes + 192
+    product_planes, weight_planes, spare, spare_too = spread_planes + 64, spread_planes + 128, spread_planes + 192, spread_planes + 256  # fmt: skip
     products = scratch + TABLES
-    spreads = products + positions * product_plane
-    dump = spreads + positions * spread_plane
+    dump = products + positions * product_plane
+    weighed = dump + (outputs + 15) // 16 * 16
+    spreads = weighed + (positions * weight_plane if weigh else 0)
     for p in range(positions):
-        spread_planes[p], product_planes[p] = p * spread_plane, p * product_plane
+        spread_planes[p], product_planes[p], weight_planes[p] = p * spread_plane, p * product_plane, p * weight_plane
     for t in range(tiles):
         corner, offsets = _square(x, first + t, zeros, spare)
-        call(spread, inputs, corner, offsets, spreads + t * row, spread_planes, absent(), absent(), offsets, 1.0, math.inf)
+        for c in range(0, inputs, chunk):
+            to = spreads + (c // chunk * positions * spread_plane + t * row)
+            call(spread, min(chunk, inputs - c), corner + c, offsets, to, spread_planes, absent(), absent(), offsets, 1.0, math.inf)  # fmt: skip
     for panel in range(first_panel, last_panel):
         column = panel * width
         columns = min(width, outputs - column)
-        for p in range(positions):
-            b = weights + (panel * positions + p) * weight_plane
-            call(
-                tile, tiles, spreads + p * spread_plane, count, row, 1, count, 1, inputs, b, width,
-                products + p * product_plane, count, width, (columns + LANES - 1) // LANES * LANES,
-                absent(), absent(), 0, 1.0, math.inf, b + weight_plane, weight_plane,
-            )  # fmt: skip
+        for c in range(0, inputs, chunk):
+            depth, a = min(chunk, inputs - c), spreads + c // chunk * positions * spread_plane
+            b = upcoming = weights + (panel * panel_floats + c * width)
+            if weigh:
+                call(weigh, depth * width, b, taps, weighed, weight_planes, absent(), absent(), taps, 1.0, math.inf)
+                b, upcoming = weighed, b + chunk * width if c + chunk < inputs else weights + (panel + 1) * panel_floats
+            for p in range(positions):
+                ahead, sums = (b + (p + 1) * weight_plane, weight_plane), products + p * product_plane
+                if weigh:
+                    half = chunk * width // 2
+                    ahead = (upcoming + (taps[p // 2] + p % 2 * half), half) if p < 2 * tap_count else (b, 0)
+                elif panel_floats * outputs <= CACHED_WEIGHTS * width and first:  # fetch pixels instead of weights
+                    image, start = (y, first) if p % 2 else (x, first + tiles)
+                    parts = positions // 2 * (last_panel - first_panel)
+                    ahead = _part_ahead(image, start, tiles, (panel - first_panel) * positions // 2 + p // 2, parts)
+                call(
+                    tile, tiles, a + p * spread_plane, count, row, 1, count, 1, depth, b + p * weight_plane, width,
+                    sums, count, width, (columns + LANES - 1) // LANES * LANES,
+                    absent(), sums if c else absent(), width, 1.0, math.inf, ahead[0], ahead[1],
+                )  # fmt: skip
         for t in range(tiles):
             corner, offsets = _square(y, first + t, dump, spare)
             extra, extra_offsets = _square(addend, first + t, zeros, spare_too) if given(addend) else (absent(), spare)
@@ -142,13 +157,17 @@ def _tile_counts(y: np.ndarray, m: int) -> tuple[int, int]:
     return ceil_div(y.shape[1], m), ceil_div(y.shape[2], m)
 
 
+def weighs_late(tiles: int, weight_floats: int) -> bool:
+    """Whether transforming the weights at each use is quicker than fetching the larger, transformed ones from memory."""
+    return weight_floats > (1 << 21 if weights_change() else 1 << 18) and tiles <= LONG_BLOCK
+
+
 @functools.lru_cache(256)
-def _jobs(tiles: int, panels: int, weight_floats: int) -> np.ndarray:
-    """Blocks of tiles, and ranges of panels. Each block reads all its panels' weights, so large ones want long blocks."""
-    blocks = ceil_div(tiles, 24 if weight_floats <= 160 << 10 else 54)
-    groups = 1
+def _jobs(tiles: int, panels: int, longest: int) -> np.ndarray:
+    """Blocks of tiles, and ranges of panels. Where weights are large, and so blocks long, threads divide the panels."""
+    blocks, groups = ceil_div(tiles, longest), 1
     if blocks < 4 * THREADS:
-        groups = math.gcd(panels, THREADS) if weight_floats > 160 << 10 else 1
+        groups = math.gcd(panels, THREADS) if longest > SHORT_BLOCK else 1
         blocks += -blocks % (THREADS // groups)
         if tiles < 6 * blocks:
             blocks, groups = ceil_div(tiles, 12), THREADS
@@ -156,29 +175,52 @@ def _jobs(tiles: int, panels: int, weight_floats: int) -> np.ndarray:
     return table([(first, last - first, *group) for group in split(panels, groups) for first, last in spans])
 
 
-def _run(y: np.ndarray, x: np.ndarray, weights: np.ndarray, pad: tuple[int, ...], m: int, r: int, finish: Finish) -> None:
-    n, tiles, inputs, outputs = m + r - 1, _tile_counts(y, m), x.shape[-1], y.shape[-1]
-    jobs, width = _jobs(len(y) * math.prod(tiles), len(weights), weights.size), panel_width(outputs)
-    block, matrices = int(jobs[:, 1].max()), transforms(m, r)
+def _run(
+    y: np.ndarray, x: np.ndarray, filters: Callable[[], np.ndarray], name: str, r: int, pad: tuple[int, ...], m: int,
+    finish: Finish,
+) -> None:  # fmt: skip
+    """`filters()` gives the weights as (tap, input, output), and `name` tells them from the layer's others."""
+    positions, tiles, inputs, outputs = (m + r - 1) ** 2, _tile_counts(y, m), x.shape[-1], y.shape[-1]
+    matrices, total, weight_floats = transforms(m, r), len(y) * math.prod(tiles), positions * inputs * outputs
+    late = weighs_late(total, weight_floats)
+    width, chunk = (min(2 * LANES, panel_width(outputs)), min(inputs, CHUNK)) if late else (panel_width(outputs), inputs)
+    taps = counting(r * r) * inputs * width
+
+    def packed(allocator: Allocator) -> np.ndarray:
+        panels = allocator((ceil_div(outputs, width), r * r, inputs, width))
+        fill_panels(panels.swapaxes(0, 1), filters())
+        return panels
+
+    def transformed(allocator: Allocator) -> np.ndarray:
+        source = packed(temporary)
+        result = allocator((len(source), positions, inputs * width + SKEW))
+        launch(
+            _transform_weights, len(source) * ceil_div(inputs, CHUNK), transform(matrices.weights), inputs, width,
+            source, taps, source[0].size, result, counting(positions) * result.shape[2], result[0].size,
+        )  # fmt: skip
+        return result
+
+    weights = derive(name, packed) if late else derive((name, m), transformed)
+    jobs = _jobs(total, len(weights), LONG_BLOCK if late else SHORT_BLOCK if weight_floats <= CACHED_WEIGHTS else 54)
+    block = int(jobs[:, 1].max())
     addend = None if finish.addend is None else _tiled(finish.addend, (0, 0), m, m, tiles)
+    planes = block * width + late * chunk * width + ceil_div(inputs, chunk) * (block * (chunk + 16) + SKEW) + 2 * SKEW
     launch(
-        _convolve, len(jobs), multiply_panel, transform(matrices.inputs), transform(matrices.outputs, finishing=True),
-        jobs, counting(block), _zeros(max(inputs, outputs).bit_length()), _tiled(x, pad, m, n, tiles), inputs,
-        weights, width, _tiled(y, (0, 0), m, m, tiles), outputs, block, finish.bias, addend, *finish.rectifier,
-        scratch=TABLES + n * n * (block * (inputs + 16 + width) + 2 * SKEW) + outputs, holding=(x, y, finish),
+        _convolve, len(jobs), multiply_panel, transform(matrices.inputs), transform(matrices.weights) if late else 0,
+        transform(matrices.outputs, finishing=True), jobs, counting(block), _zeros(max(inputs, outputs).bit_length()),
+        _tiled(x, pad, m, m + r - 1, tiles), inputs, chunk, weights, taps, r * r, weights[0].size, width,
+        _tiled(y, (0, 0), m, m, tiles), outputs, block, finish.bias, addend, *finish.rectifier,
+        scratch=TABLES + positions * planes + outputs + 16, holding=(x, y, finish),
     )  # fmt: skip
 
 
 def forward(y: np.ndarray, x: np.ndarray, weights: np.ndarray, pad: tuple[int, ...], m: int, finish: Finish) -> None:
     outputs, r, _, inputs = weights.shape
 
-    def transformed(allocator: Allocator) -> np.ndarray:
-        panels = pack(with_gain(weights, finish.gain).reshape(outputs, -1).T, temporary)
-        width = panels.shape[-1]
-        taps = [tap * inputs * width for tap in range(r * r)]
-        return _transform_weights(m, r, panels, taps, width, panels[0].size, (inputs, outputs), allocator)
+    def filters() -> np.ndarray:
+        return with_gain(weights, finish.gain).reshape(outputs, r * r, inputs).transpose(1, 2, 0)
 
-    _run(y, x, derive(("winograd", m), transformed), pad, m, r, finish)
+    _run(y, x, filters, "winograd", r, pad, m, finish)
 
 
 def backward_data(
@@ -187,13 +229,11 @@ def backward_data(
     """A convolution of dy with the weights turned round."""
     outputs, r, _, inputs = weights.shape
 
-    def transformed(allocator: Allocator) -> np.ndarray:
-        taps = [tap * inputs for tap in reversed(range(r * r))]
-        shape = outputs, inputs
-        return _transform_weights(m, r, dense(weights), taps, r * r * inputs, panel_width(inputs), shape, allocator)
+    def filters() -> np.ndarray:
+        return dense(weights).reshape(outputs, r * r, inputs).swapaxes(0, 1)[::-1]
 
-    finish = Finish(addend=dx if accumulate else None)
-    _run(dx, dy, derive(("winograd turned", m), transformed), (r - 1 - pad[0], r - 1 - pad[1]), m, r, finish)
+    pad = r - 1 - pad[0], r - 1 - pad[1]
+    _run(dx, dy, filters, "winograd turned", r, pad, m, Finish(addend=dx if accumulate else None))
 
 
 @kernel
@@ -204,6 +244,9 @@ def _spread(
     """Transforms tiles into (panel, position, tile, width)."""
     for t in range(job * job_tiles, min(tiles, (job + 1) * job_tiles)):
         corner, offsets = _square(image, first + t, zeros, as_ints(scratch))
+        ahead, length = _part_ahead(image, first + t + 2, 1, 0, 1)
+        for i in range(0, min(length, 2048), 16):
+            prefetch(ahead + i)
         for c in range(0, channels, width):
             to = target + (c // width * panel_floats + t * width)
             call(routine, min(width, channels - c), corner + c, offsets, to, planes, absent(), absent(), planes, 1.0, math.inf)
