@@ -76,7 +76,9 @@ class Net:
         self._layer_names = [node.layer.name for node in nodes]
         self.layers: list[UserLayer] = [n.layer.user if isinstance(n.layer, Python) else n.layer for n in nodes]
         self.layer_dict = OrderedDict(zip(self._layer_names, self.layers))
-        self.params: OrderedDict[str, BlobVec] = OrderedDict((n.layer.name, n.layer.blobs) for n in nodes if n.layer.blobs)  # fmt: skip
+        self.params: OrderedDict[str, BlobVec] = OrderedDict(
+            (n.layer.name, n.layer.blobs) for n in nodes if n.layer.blobs
+        )
         self.bottom_names = OrderedDict((node.layer.name, [blob.name for blob in node.bottom]) for node in nodes)
         self.top_names = OrderedDict((node.layer.name, [blob.name for blob in node.top]) for node in nodes)
         self.inputs = [blob.name for node in nodes if isinstance(node.layer, Input) for blob in node.top]
@@ -271,7 +273,9 @@ class Net:
             raise CaffeError(message, where=weights, hint="Use the prototxt that these weights were trained with.")
         if names := self._layers_without_statistics():
             message = f"it has no statistics for BatchNorm layer {names[0]!r}."
-            raise CaffeError(message, where=weights, hint="They are gathered in training, unless use_global_stats is set.")
+            raise CaffeError(
+                message, where=weights, hint="They are gathered in training, unless use_global_stats is set."
+            )
 
     # Two things that Caffe allows in silence, and that are seldom meant
 
@@ -281,7 +285,9 @@ class Net:
     def _warn_of_missing_statistics(self) -> None:
         self._has_warned.add("statistics")
         if names := self._layers_without_statistics():
-            logger.warning(f"BatchNorm {names[0]!r} has no statistics, so its output is meaningless. Load or train them.")
+            logger.warning(
+                f"BatchNorm {names[0]!r} has no statistics, so its output is meaningless. Load or train them."
+            )
 
     def _warn_of_missing_gradients(self) -> None:
         reached = {b.name for node in self.plan.nodes for b, flag in zip(node.bottom, node.propagate_down) if flag}

@@ -41,10 +41,14 @@ def load(plan: Plan, stored: list[tuple[str, list[Any]]], source: object) -> lis
                 continue
             if _squeezed(array.shape) != _squeezed(blob.shape):
                 hint = "To train this layer afresh, rename it."
-                raise layer.error(f"its blob {i} has shape {blob.shape}, but the one in {source} is {array.shape}.", hint)
+                raise layer.error(
+                    f"its blob {i} has shape {blob.shape}, but the one in {source} is {array.shape}.", hint
+                )
             pairs.append((blob, array))
     if not pairs and any(layer.blobs for layer in layers):
-        theirs, ours = ([repr(name) for name in names][:4] for names in (dict(stored), [x.name for x in layers if x.blobs]))  # fmt: skip
+        theirs, ours = (
+            [repr(name) for name in names][:4] for names in (dict(stored), [x.name for x in layers if x.blobs])
+        )
         hint = f"The file has {', '.join(theirs) or 'no weights'}, and the net has {', '.join(ours)}."
         raise CaffeError("no layer in these weights has the name of a layer in the net.", where=source, hint=hint)
     for blob, array in pairs:

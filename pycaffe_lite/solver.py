@@ -202,7 +202,11 @@ class Solver:
             message = f"at iteration {self.iter}, {culprit} are not finite, so no snapshot was written."
             raise CaffeError(message, hint=self.divergence_hint)
         hdf5 = self.param.snapshot_format == self.param.HDF5
-        stem, suffix, kind = f"{self.snapshot_prefix}_iter_{self.iter}", ".h5" * hdf5, "HDF5" if hdf5 else "binary proto"
+        stem, suffix, kind = (
+            f"{self.snapshot_prefix}_iter_{self.iter}",
+            ".h5" * hdf5,
+            "HDF5" if hdf5 else "binary proto",
+        )
         model, state_file = f"{stem}.caffemodel{suffix}", f"{stem}.solverstate{suffix}"
         keep_old = stem not in self._written
         check_writable(Path(stem).parent)

@@ -14,7 +14,9 @@ def inputs_text(**shapes):
 
 
 def layer_text(name, kind, bottoms, tops=None, settings=""):
-    links = [f'bottom: "{b}"' for b in bottoms.split()] + [f'top: "{t}"' for t in (name if tops is None else tops).split()]
+    links = [f'bottom: "{b}"' for b in bottoms.split()] + [
+        f'top: "{t}"' for t in (name if tops is None else tops).split()
+    ]
     return f'layer {{ name: "{name}" type: "{kind}" {" ".join(links)} {settings} }}\n'
 
 

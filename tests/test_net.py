@@ -66,7 +66,9 @@ def test_a_pass_may_be_cut_inside_a_fused_chain(rng, phase, cut, after):
         net.blobs["y"].diff[...] = dy
         for span in [{"end": after}, {"start": cut}] if cut_backward else [{}]:
             net.backward(**span)
-        results.append([net.blobs["y"].data, net.blobs["x"].diff, net.params["scale"][0].diff, net.params["norm"][1].data])
+        results.append(
+            [net.blobs["y"].data, net.blobs["x"].diff, net.params["scale"][0].diff, net.params["norm"][1].data]
+        )
         for got, want in zip(results[-1], results[0]):
             assert_close(got, want, 1e-4)
 
@@ -97,7 +99,10 @@ def test_weights_survive_saving_and_a_failed_load_changes_nothing(tmp_path):
         other.copy_from(tmp_path / "w.caffemodel")
     assert not other.params["conv"][0].data.any()
     with pytest.raises(caffe.CaffeError, match="no layer in these weights"):
-        net_of(inputs_text(x=(1, 3, 6, 7)) + layer_text("z", "Convolution", "x", settings=CONV), weights=tmp_path / "w.caffemodel")  # fmt: skip
+        net_of(
+            inputs_text(x=(1, 3, 6, 7)) + layer_text("z", "Convolution", "x", settings=CONV),
+            weights=tmp_path / "w.caffemodel",
+        )
 
 
 def test_two_things_that_caffe_allows_in_silence_warn_once(capsys):

@@ -65,7 +65,8 @@ SOURCES = {
     "idx": 'type: "Data" data_param { source: "a-images-idx3-ubyte" batch_size: 4 }',
     "images": 'type: "ImageData" image_data_param { source: "list" batch_size: 4 }',
     "hdf5": 'type: "HDF5Data" hdf5_data_param { source: "parts" batch_size: 4 }',
-    "windows": 'type: "WindowData" window_data_param { source: "windows" batch_size: 4 } transform_param { crop_size: 4 }',
+    "windows": 'type: "WindowData" window_data_param { source: "windows" batch_size: 4 }'
+    " transform_param { crop_size: 4 }",
 }
 NCNN = """7767517\n13 15
 Input in 0 1 x 0=6 1=6 2=3

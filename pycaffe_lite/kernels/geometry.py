@@ -18,9 +18,7 @@ class Window(NamedTuple):
     def extent(self) -> tuple[int, ...]:
         return tuple((size - 1) * dilation + 1 for size, dilation in zip(self.size, self.dilation))
 
-    def slices(
-        self, tap: tuple[int, ...], image: tuple[int, ...], output: tuple[int, ...]
-    ) -> tuple[Any, Any]:
+    def slices(self, tap: tuple[int, ...], image: tuple[int, ...], output: tuple[int, ...]) -> tuple[Any, Any]:
         """Indices of the pixels inside an image that one tap reads, and of the outputs that it reads them for."""
         sources, targets = [], []
         for k, size, count, stride, pad, dilation in zip(tap, image, output, self.stride, self.pad, self.dilation):

@@ -122,7 +122,9 @@ class Normalization(Layer):
         raise NotImplementedError
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
-        self.require((*bottom[0].shape, 1, 1)[1] == self.channels, f"bottom {bottom[0]} needs {self.channels} channels.")
+        self.require(
+            (*bottom[0].shape, 1, 1)[1] == self.channels, f"bottom {bottom[0]} needs {self.channels} channels."
+        )
         top[0].reshape(*bottom[0].shape)
 
     def channel_affine(self) -> tuple[np.ndarray, np.ndarray]:

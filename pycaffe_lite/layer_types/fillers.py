@@ -48,7 +48,9 @@ def _positive_unitball(filler: Any, shape: Shape, rng: Generator) -> np.ndarray:
 
 def _fan(filler: Any, shape: Shape) -> float:
     fan_in, fan_out = (math.prod(shape) / size for size in (*shape, 1, 1)[:2])
-    return {filler.FAN_IN: fan_in, filler.FAN_OUT: fan_out, filler.AVERAGE: (fan_in + fan_out) / 2}[filler.variance_norm]
+    return {filler.FAN_IN: fan_in, filler.FAN_OUT: fan_out, filler.AVERAGE: (fan_in + fan_out) / 2}[
+        filler.variance_norm
+    ]
 
 
 def _xavier(filler: Any, shape: Shape, rng: Generator) -> np.ndarray:

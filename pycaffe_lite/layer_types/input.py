@@ -18,7 +18,9 @@ class Source(Layer):
     def for_each_top(self, items: Any, what: str) -> list[Any]:
         """One item serves all tops."""
         count = len(self.param.top)
-        self.require(len(items) in (1, count), f"it has {count} tops and {len(items)} {what}s.", "Give one, or one each.")
+        self.require(
+            len(items) in (1, count), f"it has {count} tops and {len(items)} {what}s.", "Give one, or one each."
+        )
         return list(items) * (count // len(items))
 
 

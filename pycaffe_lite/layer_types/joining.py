@@ -19,7 +19,9 @@ def _axis(layer: Layer, param: Any, old_name: str, blob: Blob) -> int:
 
 def _parts(whole: np.ndarray, blobs: Blobs, axis: int) -> Iterable[tuple[Blob, np.ndarray]]:
     edges = [0, *itertools.accumulate(blob.shape[axis] for blob in blobs)]
-    return ((blob, whole[(slice(None),) * axis + (slice(start, end),)]) for blob, start, end in zip(blobs, edges, edges[1:]))
+    return (
+        (blob, whole[(slice(None),) * axis + (slice(start, end),)]) for blob, start, end in zip(blobs, edges, edges[1:])
+    )
 
 
 def _with_size(shape: tuple[int, ...], axis: int, size: int) -> tuple[int, ...]:

@@ -72,7 +72,9 @@ class ContrastiveLoss(PairLoss):
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         super().reshape(bottom, top)
-        self.require(bottom[2].count == bottom[0].shape[0], f"bottom {bottom[2]} needs a label for each of {bottom[0]}.")
+        self.require(
+            bottom[2].count == bottom[0].shape[0], f"bottom {bottom[2]} needs a label for each of {bottom[0]}."
+        )
 
     def _terms(self, bottom: Blobs) -> tuple[np.ndarray, np.ndarray, float, float]:
         (a, b, similar), param = bottom, self.param.contrastive_loss_param
@@ -208,7 +210,9 @@ class InfogainLoss(ClassLoss):
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         super().setup(bottom, top)
         if len(bottom) == 2:
-            self.require(self.param.infogain_loss_param.source, "it needs a third bottom, or infogain_loss_param.source.")
+            self.require(
+                self.param.infogain_loss_param.source, "it needs a third bottom, or infogain_loss_param.source."
+            )
             values = read_blob_file(self.find(self.param.infogain_loss_param.source))
             self.matrix = Blob(self.param.infogain_loss_param.source, values.shape)
             self.matrix.data_tensor.fill_with(lambda shape: values)

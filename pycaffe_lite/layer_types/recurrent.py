@@ -54,7 +54,9 @@ class Recurrent(Layer):
         self.has_static = len(bottom) == 3 + self.exposed
         self.require(self.width, "num_output must be set, and positive.")
         counts_fit = len(bottom) - self.has_static == 2 + self.exposed and len(top) == 1 + self.exposed
-        self.require(counts_fit, f"it takes {2 + self.exposed} or {3 + self.exposed} bottoms, and {1 + self.exposed} tops.")
+        self.require(
+            counts_fit, f"it takes {2 + self.exposed} or {3 + self.exposed} bottoms, and {1 + self.exposed} tops."
+        )
         size = self.gates * self.width
         self.input_weight = self.add_blob((size, bottom[0].count_from(2)), param.weight_filler)
         self.bias = self.add_blob([size], param.bias_filler)
@@ -174,7 +176,9 @@ class LSTM(Recurrent):
 
     def retreat(self, d_gates: np.ndarray, d_state: list[np.ndarray], *arguments: Any) -> None:
         new, old, marker, gates = arguments
-        self.kernels.apply(lstm_gradient, (d_state[1], *_gates(d_gates)), *d_state, new[1], old[1], marker, *_gates(gates))  # fmt: skip
+        self.kernels.apply(
+            lstm_gradient, (d_state[1], *_gates(d_gates)), *d_state, new[1], old[1], marker, *_gates(gates)
+        )
 
 
 def shifted_tanh(x: Value, bias: Value) -> Value:

@@ -23,7 +23,9 @@ class Broadcasting(Layer):
         self.settings = param
         if len(bottom) == 1:
             axis, count = bottom[0].axis(param.axis), param.num_axes
-            self.require(-1 <= count <= len(bottom[0].shape) - axis, f"num_axes {count} does not fit bottom {bottom[0]}.")
+            self.require(
+                -1 <= count <= len(bottom[0].shape) - axis, f"num_axes {count} does not fit bottom {bottom[0]}."
+            )
             shape = bottom[0].shape[axis : None if count < 0 else axis + count]
             self.add_blob(shape, param.filler if param.HasField("filler") else None, value)
             self.is_channel_affine = axis == 1 and len(shape) == 1

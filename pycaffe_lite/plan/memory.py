@@ -82,7 +82,9 @@ def _blobs_with_fixed_channels(nodes: list[Node]) -> set[Blob]:
 def reuse_memory(steps: list[Step], blobs: Iterable[Blob], is_seen: Callable[[Blob], bool]) -> None:
     """Data shares with data and diffs with diffs, so a backward pass leaves the forward pass's values alone."""
     blobs = list(blobs)
-    pinned = {b.data_tensor.storage for b in blobs if is_seen(b)} | {b.data_tensor.storage for s in steps for b in s.saved}  # fmt: skip
+    pinned = {b.data_tensor.storage for b in blobs if is_seen(b)} | {
+        b.data_tensor.storage for s in steps for b in s.saved
+    }
     uses = [[blob.data_tensor.storage for blob in step.inputs + step.outputs] for step in steps]
     _pool(uses, pinned, {blob.data_tensor for blob in blobs})
 

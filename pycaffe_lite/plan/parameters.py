@@ -57,7 +57,9 @@ def collect(layers: list[Layer], force_backward: bool) -> list[Learnable]:
 def _share(layer: Layer, blob: Blob, spec: Any, stated: dict[str, float], owner: Learnable) -> None:
     for name, value in stated.items():
         first = owner.stated.setdefault(name, value)
-        layer.require(first == value, f"shared parameter {spec.name!r} has {name} {value:g} here, and {first:g} before.")
+        layer.require(
+            first == value, f"shared parameter {spec.name!r} has {name} {value:g} here, and {first:g} before."
+        )
     if blob.shape == owner.blob.shape:
         blob.data_tensor, blob.diff_tensor = owner.blob.data_tensor, owner.blob.diff_tensor
     else:

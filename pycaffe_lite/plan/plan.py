@@ -72,7 +72,9 @@ class Plan:
         key = first, last, fresh, self._ran_in_pieces
         if key not in self._passes:
             if self.reuses_memory and (first, last) != (0, len(self.nodes) - 1):
-                raise CaffeError("a net built with `keep` cannot run part of a backward pass.", hint="Leave `keep` out.")
+                raise CaffeError(
+                    "a net built with `keep` cannot run part of a backward pass.", hint="Leave `keep` out."
+                )
             steps, replaced = self._backward_steps(first, last), self._replaced_gradients() if fresh else []
             if fresh:
                 steps.insert(0, self._clearing_step(replaced))
@@ -129,7 +131,9 @@ class Plan:
     def _replaced_gradients(self) -> list[Blob]:
         """Weights whose gradient has one source, which can write it without a pass to clear it first."""
         able = {n.layer.blobs[0] for n in self.nodes if n.layer.replaces_gradients and n.layer.runs_backward}
-        return [each.blob for each in self.learnables if each.blob in able and each.blob.learns and len(each.users) == 1]
+        return [
+            each.blob for each in self.learnables if each.blob in able and each.blob.learns and len(each.users) == 1
+        ]
 
     def _clearing_step(self, replaced: list[Blob]) -> Step:
         blobs = [each.blob for each in self.learnables if not each.is_frozen and each.blob not in replaced]

@@ -115,7 +115,9 @@ class ConvolutionChain(Chain):
         bias, gain = self.head.bias.values if self.head.bias else None, None
         if self.affines:
             bias, gain = self.head.kernels.derive("folded", self._fold)
-        self.head.convolve(self.x, self.y, Finish(bias, gain, self.addend.values if self.addend else None, self.rectifier))  # fmt: skip
+        self.head.convolve(
+            self.x, self.y, Finish(bias, gain, self.addend.values if self.addend else None, self.rectifier)
+        )
 
     def _fold(self, allocate: Any) -> Any:
         k, (bias, gain) = self.head.kernels, allocate((2, self.head.outputs))
@@ -172,4 +174,6 @@ def rectified_sum(a: Value, b: Value, slope: Value, ceiling: Value) -> Value:
 
 class SumChain(Chain):
     def forward(self) -> None:
-        self.head.kernels.apply(rectified_sum, self.y.values, *(b.values for b in self.nodes[0].bottom), *self.rectifier)
+        self.head.kernels.apply(
+            rectified_sum, self.y.values, *(b.values for b in self.nodes[0].bottom), *self.rectifier
+        )

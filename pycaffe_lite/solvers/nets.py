@@ -18,7 +18,9 @@ def build_nets(param: Any, folders: list[Path], keep: Iterable[str] | None, wher
     """The training net, and the test nets, which share its parameters."""
     given = [name for name in _TRAIN_FIELDS if param.HasField(name)]
     if len(given) != 1:
-        raise CaffeError(f"a solver needs exactly one of {', '.join(_TRAIN_FIELDS)}; this has {len(given)}.", where=where)
+        raise CaffeError(
+            f"a solver needs exactly one of {', '.join(_TRAIN_FIELDS)}; this has {len(given)}.", where=where
+        )
     tests = [*param.test_net_param, *param.test_net]
     if given[0] in ("net", "net_param"):
         tests += [getattr(param, given[0])] * (len(param.test_iter) - len(tests))
@@ -37,18 +39,23 @@ def build_nets(param: Any, folders: list[Path], keep: Iterable[str] | None, wher
         state.MergeFrom(model.state)
         state.MergeFrom(extra_state)
         model.ClearField("state")
-        names = {top for layer in filter_layers(model, state.phase, state.level, state.stage).layer for top in layer.top}
+        names = {
+            top for layer in filter_layers(model, state.phase, state.level, state.stage).layer for top in layer.top
+        }
         unknown.difference_update(names)
         return Net(
             model, state.phase, state.level, state.stage, keep=None if kept is None else kept & names,
-            forward_only=kept is not None and phase == caffe_pb2.TEST, folders=folders + ([path.parent] if path else []),
+            forward_only=kept is not None and phase == caffe_pb2.TEST,
+            folders=folders + ([path.parent] if path else []),
         )  # fmt: skip
 
     net = build(getattr(param, given[0]), caffe_pb2.TRAIN, param.train_state)
     states = param.test_state or [caffe_pb2.NetState()] * len(tests)
     test_nets = [build(source, caffe_pb2.TEST, state) for source, state in zip(tests, states)]
     if unknown:
-        raise CaffeError(f"`keep` names {min(unknown)!r}, which is not a blob.", hint=did_you_mean(min(unknown), net.blobs))  # fmt: skip
+        raise CaffeError(
+            f"`keep` names {min(unknown)!r}, which is not a blob.", hint=did_you_mean(min(unknown), net.blobs)
+        )
     for test_net in test_nets:
         test_net.share_with(net)
     return net, test_nets

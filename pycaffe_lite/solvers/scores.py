@@ -17,7 +17,9 @@ class Scores:
         for name in self.net.outputs:
             values = self.net.blobs[name].read().astype(np.float64).ravel()
             total = self.totals.get(name)
-            self.totals[name] = total + values if total is not None and total.size == values.size else values * self.passes  # fmt: skip
+            self.totals[name] = (
+                total + values if total is not None and total.size == values.size else values * self.passes
+            )
         return self
 
     def log(self, prefix: str) -> None:

@@ -25,7 +25,9 @@ def snapshot_prefix(prefix: str, solver_file: Path | None) -> str:
 
 def latest_state(prefix: str) -> Path | None:
     """The one written last: an earlier run with the same prefix may have gone on for longer."""
-    names = [name for name in glob.glob(f"{glob.escape(prefix)}_iter_*") if re.search(r"_\d+\.solverstate(\.h5)?$", name)]
+    names = [
+        name for name in glob.glob(f"{glob.escape(prefix)}_iter_*") if re.search(r"_\d+\.solverstate(\.h5)?$", name)
+    ]
     return max(map(Path, names), key=lambda path: (path.stat().st_mtime_ns, len(path.name), path.name), default=None)
 
 

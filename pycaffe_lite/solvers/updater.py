@@ -60,7 +60,11 @@ class Updater:
         p, (rate, scale, correction) = self.param, (self._changing.values[i, ...] for i in range(3))
         settings = [getattr(p, name) for name in self.rule.settings]
         for i, each in self._moving:
-            arrays = each.blob.values, each.blob.grads, *(b.values for b in self.history[i :: len(self.plan.learnables)])
+            arrays = (
+                each.blob.values,
+                each.blob.grads,
+                *(b.values for b in self.history[i :: len(self.plan.learnables)]),
+            )
             decays = dict.fromkeys(("L2", "L1", "AdamW"), 0.0)
             decays["AdamW" if self.kind == "AdamW" else p.regularization_type] = p.weight_decay * each.decay_mult
             terms = rate, scale, each.lr_mult, decays["L2"], decays["L1"], correction, decays["AdamW"]

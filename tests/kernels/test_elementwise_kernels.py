@@ -50,8 +50,13 @@ def logarithm(x):
 
 @pytest.mark.parametrize(
     ("formula", "definition"),
-    [(exponential, np.exp), (logarithm, np.log), (formulas.tanh, np.tanh), (formulas.sigmoid, lambda x: 1 / (1 + np.exp(-x)))],
-)  # fmt: skip
+    [
+        (exponential, np.exp),
+        (logarithm, np.log),
+        (formulas.tanh, np.tanh),
+        (formulas.sigmoid, lambda x: 1 / (1 + np.exp(-x))),
+    ],
+)
 def test_functions_are_accurate_over_the_whole_range(formula, definition):
     magnitudes = np.concatenate([np.geomspace(1e-30, 1e30, 3000), np.linspace(0, 100, 3000), [np.inf, np.nan]])
     x = np.concatenate([magnitudes, -magnitudes]).astype(np.float32)

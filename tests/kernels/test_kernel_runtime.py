@@ -53,7 +53,9 @@ def test_kernels_run_with_nowhere_to_cache_them(tmp_path):
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_forked_child_can_run_kernels():
     fork = "import os\nif not (child := os.fork()):\n cpu.apply(formulas.add, x, x, x); os._exit(int(x[1]))\n"
-    assert run("-c", DOUBLE + fork + "print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))").stdout.split()[1] == "4"
+    assert (
+        run("-c", DOUBLE + fork + "print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))").stdout.split()[1] == "4"
+    )
 
 
 @pytest.mark.parametrize(("lanes", "layer", "threads"), [(4, "workqueue", 1), (8, "omp", 5), (16, "tbb", 16)])

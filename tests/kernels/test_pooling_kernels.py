@@ -17,7 +17,12 @@ def test_pooling(seed):
     x = rng.integers(-9, 0, shape).astype(np.float32)  # ties, and nothing above the pad's zeros
     counts = [(n + 2 * p - k) // s + 1 for n, p, k, s in zip(shape[2:], window.pad, size, stride)]
     dy = rng.standard_normal((*shape[:2], *counts), np.float32)
-    want_max, want_mean, want_dmax, want_dmean = np.zeros(dy.shape), np.zeros(dy.shape), np.zeros(shape), np.zeros(shape)
+    want_max, want_mean, want_dmax, want_dmean = (
+        np.zeros(dy.shape),
+        np.zeros(dy.shape),
+        np.zeros(shape),
+        np.zeros(shape),
+    )
     for at in np.ndindex(*counts):
         region = (..., *(slice(max(0, i * s - p), i * s - p + k) for i, s, p, k in zip(at, stride, window.pad, size)))
         flat, gradient = x[region].reshape(*shape[:2], -1), dy[..., at[0], at[1], None]

@@ -132,7 +132,8 @@ CASES = [(kind, settings, [x], definition) for kind, settings, x, definition in 
     ("Im2col", "convolution_param { kernel_size: 2 pad: 1 }", [IMAGE],
      lambda x: windows(x, 2, 1).transpose(0, 1, 4, 5, 2, 3).reshape(2, 12, 7, 6)),
     ("InnerProduct", "inner_product_param { num_output: 7 }", [IMAGE], lambda x, w, b: x.reshape(2, -1) @ w.T + b),
-    ("InnerProduct", "inner_product_param { num_output: 7 axis: 3 transpose: true }", [IMAGE], lambda x, w, b: x @ w + b),
+    ("InnerProduct", "inner_product_param { num_output: 7 axis: 3 transpose: true }", [IMAGE],
+     lambda x, w, b: x @ w + b),
     ("Embed", "embed_param { num_output: 3 input_dim: 5 }", [integers(5, 4, 2)], lambda i, w, b: w[i.astype(int)] + b),
     ("Pooling", "pooling_param { kernel_size: 3 stride: 2 }", [IMAGE], pooled(np.max, 3, 2, 0, 0)),
     ("Pooling", "pooling_param { pool: AVE kernel_size: 3 stride: 2 pad: 1 }", [IMAGE], pooled(np.mean, 3, 2, 1, 0)),
@@ -146,9 +147,11 @@ CASES = [(kind, settings, [x], definition) for kind, settings, x, definition in 
     ("LRN", "lrn_param { local_size: 3 norm_region: WITHIN_CHANNEL }", [IMAGE],
      lambda x: x / (1 + windows(x * x, 3, 1).mean((4, 5))) ** 0.75),
     ("BatchNorm", "", [X], lambda x, *_: standardized(x, (0, 2, 3), inside=1e-5)),
-    ("BatchNorm", "batch_norm_param { scale_bias: true }", [SCORES], lambda x, *p: standardized(x, 0, 1e-5) * p[3] + p[4]),
+    ("BatchNorm", "batch_norm_param { scale_bias: true }", [SCORES],
+     lambda x, *p: standardized(x, 0, 1e-5) * p[3] + p[4]),
     ("MVN", "mvn_param { eps: 0.5 }", [IMAGE], lambda x: standardized(x, (2, 3), outside=0.5)),
-    ("MVN", "mvn_param { normalize_variance: false across_channels: true }", [SCORES], lambda x: x - x.mean(1)[:, None]),
+    ("MVN", "mvn_param { normalize_variance: false across_channels: true }", [SCORES],
+     lambda x: x - x.mean(1)[:, None]),
     ("Scale", "scale_param { bias_term: true }", [X], lambda x, g, b: x * g[:, None, None] + b[:, None, None]),
     ("Scale", "scale_param { axis: 0 }", [X, spread(2, 19)], lambda x, g: x * g[..., None, None]),
     ("Bias", "bias_param { axis: 2 num_axes: 2 }", [X], lambda x, b: x + b),
@@ -175,7 +178,8 @@ CASES = [(kind, settings, [x], definition) for kind, settings, x, definition in 
     ("Softmax", "softmax_param { axis: 2 }", [IMAGE], lambda x: softmax(x, 2)),
     ("SoftmaxWithLoss", "loss_param { ignore_label: 1 }", [IMAGE, integers(3, 2, 6, 5)],
      lambda x, t: -np.log(picked(softmax(x), t))[t != 1].mean()),
-    ("InfogainLoss", "", [SCORES, LABELS, positive(5, 5)], lambda x, t, h: -(h[t.astype(int)] * np.log(softmax(x))).sum() / 6),
+    ("InfogainLoss", "", [SCORES, LABELS, positive(5, 5)],
+     lambda x, t, h: -(h[t.astype(int)] * np.log(softmax(x))).sum() / 6),
     ("MultinomialLogisticLoss", "", [positive(6, 5), LABELS], lambda p, t: -np.log(picked(p, t)).mean()),
     ("HingeLoss", "hinge_loss_param { norm: L2 }", [SCORES, LABELS],
      lambda x, t: (np.maximum(0, 1 + x * (1 - 2 * np.eye(5)[t.astype(int)])) ** 2).sum() / 6),
@@ -190,15 +194,21 @@ CASES = [(kind, settings, [x], definition) for kind, settings, x, definition in 
 
 WITHOUT_GRADIENT = [
     ("ArgMax", "argmax_param { axis: 1 top_k: 2 }", [X], lambda x: np.argsort(-x, 1)[:, :2]),
-    ("ArgMax", "argmax_param { out_max_val: true }", [SCORES], lambda x: np.stack([x.argmax(1), x.max(1)], 1)[..., None]),
-    ("Accuracy", "accuracy_param { top_k: 2 }", [SCORES, LABELS], lambda x, t: ((x > picked(x, t)[:, None]).sum(1) < 2).mean()),
+    ("ArgMax", "argmax_param { out_max_val: true }", [SCORES],
+     lambda x: np.stack([x.argmax(1), x.max(1)], 1)[..., None]),
+    ("Accuracy", "accuracy_param { top_k: 2 }", [SCORES, LABELS],
+     lambda x, t: ((x > picked(x, t)[:, None]).sum(1) < 2).mean()),
 ]  # fmt: skip
 
 
 def build(kind, settings, inputs, rng, tops=1, in_place=False):
     arrays = {f"x{i}": draw(rng).astype(np.float32) for i, draw in enumerate(inputs)}
-    text = layer_text("layer", kind, " ".join(arrays), "x0" if in_place else " ".join(f"y{i}" for i in range(tops)), settings)
-    net = net_of(inputs_text(**{name: a.shape for name, a in arrays.items()}) + "force_backward: true " + text, caffe.TRAIN)
+    text = layer_text(
+        "layer", kind, " ".join(arrays), "x0" if in_place else " ".join(f"y{i}" for i in range(tops)), settings
+    )
+    net = net_of(
+        inputs_text(**{name: a.shape for name, a in arrays.items()}) + "force_backward: true " + text, caffe.TRAIN
+    )
     randomize(net, rng)
     return net, arrays, text
 

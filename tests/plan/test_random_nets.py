@@ -55,7 +55,9 @@ class Builder:
         branch, width = self.block(x, channels, depth + 1)
         if kind == "residual":
             shortcut = x if width == channels and self.pick(True, False) else self.convolution(x, channels, width)
-            total = self.add("Eltwise", f"{branch} {shortcut}", self.pick("", "", "eltwise_param { coeff: [1, -2] }"), True)
+            total = self.add(
+                "Eltwise", f"{branch} {shortcut}", self.pick("", "", "eltwise_param { coeff: [1, -2] }"), True
+            )
             return self.decorate(total), width
         other, other_width = (x, channels) if kind == "dense" else self.block(x, channels, depth + 1)
         joined = self.add("Concat", f"{other} {branch}")
@@ -67,9 +69,13 @@ class Builder:
         for _ in range(self.pick(1, 2, 3)):
             x, channels = self.block(x, channels)
             if self.pick(True, False, False):
-                x = self.add("Pooling", x, f"pooling_param {{ pool: {self.pick('MAX', 'AVE')} kernel_size: 2 stride: 2 }}")
+                x = self.add(
+                    "Pooling", x, f"pooling_param {{ pool: {self.pick('MAX', 'AVE')} kernel_size: 2 stride: 2 }}"
+                )
         pooled = self.add("Pooling", x, "pooling_param { pool: AVE global_pooling: true }")
-        self.layers.append(layer_text("scores", "InnerProduct", pooled, settings="inner_product_param { num_output: 4 }"))
+        self.layers.append(
+            layer_text("scores", "InnerProduct", pooled, settings="inner_product_param { num_output: 4 }")
+        )
         return inputs_text(data=self.shape) + "".join(self.layers)
 
 
@@ -97,7 +103,11 @@ def test_inference_does_not_depend_on_the_plan(guard_bands, seed):
 def test_training_does_not_depend_on_the_plan(guard_bands, seed):
     def train(in_place, keep, prepare=lambda net: net):
         builder = Builder(seed, in_place)
-        text = builder.text() + inputs_text(label=builder.shape[:1]) + layer_text("loss", "SoftmaxWithLoss", "scores label")
+        text = (
+            builder.text()
+            + inputs_text(label=builder.shape[:1])
+            + layer_text("loss", "SoftmaxWithLoss", "scores label")
+        )
         settings = {"base_lr": 0.01, "momentum": 0.9, "weight_decay": 0.01, "iter_size": 1 + seed % 2, "random_seed": 1}
         solver = caffe.SGDSolver(parse_net(f"force_backward: {seed % 3 == 0} {text}"), keep=keep, **settings)
         net, rng, seen = prepare(solver.net), np.random.default_rng(seed), {}

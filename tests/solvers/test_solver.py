@@ -10,7 +10,9 @@ from tests.support import assert_close, inputs_text, layer_text
 FILLER = 'weight_filler { type: "xavier" }'
 REGRESSION = parse_net(
     inputs_text(x=(6, 4), t=(6, 3))
-    + layer_text("y", "InnerProduct", "x", settings=f"inner_product_param {{ num_output: 3 bias_term: false {FILLER} }}")
+    + layer_text(
+        "y", "InnerProduct", "x", settings=f"inner_product_param {{ num_output: 3 bias_term: false {FILLER} }}"
+    )
     + layer_text("loss", "EuclideanLoss", "y t")
 )
 
@@ -64,7 +66,10 @@ def test_each_rule_follows_its_formula(rng, kind):
         ({"lr_policy": "inv", "gamma": 1, "power": 1}, [1, 1 / 2, 1 / 3, 1 / 4, 1 / 5]),
         ({"lr_policy": "poly", "power": 2}, [1, 9 / 16, 1 / 4, 1 / 16, 0]),
         ({"lr_policy": "sigmoid", "gamma": -1000, "stepsize": 2}, [1, 1, 0.5, 0, 0]),
-        ({"lr_policy": "cosine", "min_lr": 0.5, "warmup_iter": 2, "warmup_start_factor": 0.5}, [0.5, 0.75, 1, 0.75, 0.5]),
+        (
+            {"lr_policy": "cosine", "min_lr": 0.5, "warmup_iter": 2, "warmup_start_factor": 0.5},
+            [0.5, 0.75, 1, 0.75, 0.5],
+        ),
     ],
 )
 def test_rate_policies(settings, rates):
@@ -103,7 +108,9 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path, snapshot_format):
 
 def test_a_fresh_run_keeps_another_runs_snapshot(tmp_path):
     for seed in 1, 2:
-        caffe.SGDSolver(RANDOM, base_lr=0.1, max_iter=2, random_seed=seed, snapshot_prefix=str(tmp_path / "run")).solve()
+        caffe.SGDSolver(
+            RANDOM, base_lr=0.1, max_iter=2, random_seed=seed, snapshot_prefix=str(tmp_path / "run")
+        ).solve()
         if seed == 1:
             first = (tmp_path / "run_iter_2.caffemodel").read_bytes()
     assert (tmp_path / "replaced/run_iter_2.caffemodel").read_bytes() == first

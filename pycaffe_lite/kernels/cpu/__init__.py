@@ -1,4 +1,4 @@
-"""The CPU back end. Functions take float32 numpy arrays, results first, and work out the launches from their strides."""
+"""The CPU back end. Functions take float32 numpy arrays, results first, and plan launches from their strides."""
 
 from pycaffe_lite.kernels.arrays import constant, derive, temporary
 from pycaffe_lite.kernels.cpu.channels import neighbour_sums, softmax

@@ -17,7 +17,8 @@ LOWEST = float(np.finfo(np.float32).min)
 
 @kernel
 def _softmax(
-    job: int, scratch: Floats, pixels: int, job_pixels: int, channels: int, y: Floats, y_pitch: int, x: Floats, x_pitch: int
+    job: int, scratch: Floats, pixels: int, job_pixels: int, channels: int, y: Floats, y_pitch: int,
+    x: Floats, x_pitch: int
 ) -> None:  # fmt: skip
     for pixel in range(job * job_pixels, min(pixels, (job + 1) * job_pixels)):
         source, target = x + pixel * x_pitch, y + pixel * y_pitch
@@ -36,7 +37,8 @@ def _softmax(
 
 @kernel
 def _neighbour_sums(
-    job: int, scratch: Floats, pixels: int, job_pixels: int, channels: int, y: Floats, y_pitch: int, x: Floats, x_pitch: int,
+    job: int, scratch: Floats, pixels: int, job_pixels: int, channels: int, y: Floats, y_pitch: int,
+    x: Floats, x_pitch: int,
     size: int,
 ) -> None:  # fmt: skip
     # Rows are first copied between zeros. Reading one straight after writing it would stall on the unaligned loads.

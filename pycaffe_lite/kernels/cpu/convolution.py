@@ -6,7 +6,7 @@ Images are (N, C, ...) and weights (outputs, inputs / groups, ...), with any str
 import numpy as np
 
 from pycaffe_lite.kernels.arrays import ceil_div, to_last
-from pycaffe_lite.kernels.cpu import depthwise, direct, winograd
+from pycaffe_lite.kernels.cpu import depthwise, direct, winograd, winograd_gradient
 from pycaffe_lite.kernels.cpu.elementwise import fill
 from pycaffe_lite.kernels.cpu.layout import as_pixels, writing
 from pycaffe_lite.kernels.cpu.target import LANES
@@ -81,6 +81,6 @@ def convolve_backward_weights(
         if is_depthwise:
             depthwise.backward_weights(dw, dy, x, window, add)
         elif x.shape[-1] >= LANES and (m := _winograd_tile(dy, x.shape[-1], window, groups)):
-            winograd.backward_weights(dw, dy, x, window.pad, m, add)
+            winograd_gradient.backward_weights(dw, dy, x, window.pad, m, add)
         else:
             direct.backward_weights(dw, dy, x, window, groups, add)

@@ -50,7 +50,8 @@ def _tables(target: tuple[int, int], source: tuple[int, int], window: Window, tu
 
 @kernel
 def _filter(
-    job: int, scratch: Floats, lines: int, job_lines: int, rows: Ints, runs: Ints, run_count: int, size_y: int, size_x: int,
+    job: int, scratch: Floats, lines: int, job_lines: int, rows: Ints, runs: Ints, run_count: int,
+    size_y: int, size_x: int,
     x: Floats, x_height: int, x_width: int, x_pitch: int, x_spacing: int, weights: Floats, channels: int,
     y: Floats, height: int, width: int, y_pitch: int, y_spacing: int,
     bias: Floats, addend: Floats, addend_pitch: int, slope: float, ceiling: float,
@@ -120,7 +121,8 @@ def backward_data(dx: np.ndarray, dy: np.ndarray, weights: np.ndarray, window: W
 
 @kernel
 def _correlate(
-    job: int, scratch: Floats, lines: int, job_lines: int, rows: Ints, runs: Ints, run_count: int, size_y: int, size_x: int,
+    job: int, scratch: Floats, lines: int, job_lines: int, rows: Ints, runs: Ints, run_count: int,
+    size_y: int, size_x: int,
     x: Floats, x_height: int, x_width: int, x_pitch: int, x_spacing: int, sums: Floats, channels: int,
     dy: Floats, height: int, width: int, dy_pitch: int,
 ) -> None:  # fmt: skip
@@ -137,14 +139,21 @@ def _correlate(
                 for c in range(0, channels, LANES):
                     for j in range(run[2]):
                         lanes, total = channels - c, totals + (run[4 + 2 * j] * channels + c)
-                        at, gradients = image + (run[3 + 2 * j] * x_pitch + c), dy + ((line * width + run[0]) * dy_pitch + c)  # fmt: skip
+                        at, gradients = (
+                            image + (run[3 + 2 * j] * x_pitch + c),
+                            dy + ((line * width + run[0]) * dy_pitch + c),
+                        )
                         s0 = s1 = s2 = splat(0)
                         for p in range(run[1]):
                             gradient = load(gradients, p * dy_pitch, lanes)
                             s0 += gradient * load(at, x0 + p * step, lanes)
                             s1 += gradient * load(at, x1 + p * step, lanes)
                             s2 += gradient * load(at, x2 + p * step, lanes)
-                        s0, s1, s2 = s0 + load(total, t0, lanes), s1 + load(total, t1, lanes), s2 + load(total, t2, lanes)
+                        s0, s1, s2 = (
+                            s0 + load(total, t0, lanes),
+                            s1 + load(total, t1, lanes),
+                            s2 + load(total, t2, lanes),
+                        )
                         store(total, t0, s0, lanes)
                         store(total, t1, s1, lanes)
                         store(total, t2, s2, lanes)

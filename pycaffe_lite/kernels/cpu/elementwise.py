@@ -155,7 +155,9 @@ def _apply(
         for i, total in enumerate(totals, first_total):
             kept = [1 if is_summed else size for size, is_summed in zip(sizes, summed)]
             arrays[i] = partial = block[i - first_total]
-            partials.append((np.lib.stride_tricks.as_strided(total, kept[::-1], [4 * s[i] for _, s in axes[::-1]]), partial))
+            partials.append(
+                (np.lib.stride_tricks.as_strided(total, kept[::-1], [4 * s[i] for _, s in axes[::-1]]), partial)
+            )
             for axis, stride in enumerate(reversed(partial.strides)):
                 steps[axis][i] = 0 if summed[axis] else stride // 4
                 job_steps[axis][i] = stride // 4 * (1 if summed[axis] else chunks[axis])

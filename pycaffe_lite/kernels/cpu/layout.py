@@ -80,7 +80,8 @@ def copy(target: np.ndarray, source: np.ndarray) -> None:
     jobs = ceil_div(rows, job_rows) * ceil_div(columns, job_columns) * math.prod(size for size, _ in axes)
     outer = table([(size, *steps) for size, steps in axes])
     launch(
-        _transpose, jobs, target, target_step, source, source_step, rows, columns, job_rows, job_columns, outer, len(axes)
+        _transpose, jobs, target, target_step, source, source_step, rows, columns, job_rows, job_columns,
+        outer, len(axes)
     )  # fmt: skip
 
 

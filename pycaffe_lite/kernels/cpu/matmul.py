@@ -79,7 +79,9 @@ def _multiply(
     share = (a_rows[last - 1] + 1 - a_rows[first]) * a_pitch // (last_panel - first_panel)
     for p in range(first_panel, last_panel):
         a_start, column, width, panel = panels[3 * p], panels[3 * p + 1], panels[3 * p + 2], b + p * panel_floats
-        ahead = (panel + panel_floats, panel_floats) if weights_ahead else (next_rows + (p - first_panel) * share, share)
+        ahead = (
+            (panel + panel_floats, panel_floats) if weights_ahead else (next_rows + (p - first_panel) * share, share)
+        )
         call(
             tile, last - first, a + a_start, a_rows + first, a_pitch, 1, taps, tap_count, depth, panel, b_step,
             c + column, c_rows + first, c_pitch, width, offset_if_given(bias, column), offset_if_given(addend, column),
@@ -167,7 +169,10 @@ def _outer_products(
         a_next, b_next = a + (start + depth) * a_pitch, b + ((final + 1) * b_pitch + reach)
         for p in range(panels):
             for top in range(0, rows, half):
-                to, ahead = target + p * width, (b_next + p * b_share, b_share) if top else (a_next + p * a_share, a_share)
+                to, ahead = (
+                    target + p * width,
+                    (b_next + p * b_share, b_share) if top else (a_next + p * a_share, a_share),
+                )
                 call(
                     tile, min(half, rows - top), scratch, count + top, 1, a_step, count, 1, depth,
                     packed + p * panel_floats, width, to, count + top, c_pitch, min(width, columns - p * width),

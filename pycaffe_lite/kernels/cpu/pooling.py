@@ -29,7 +29,8 @@ def _spans(size: int, count: int, window: Window, axis: int) -> np.ndarray:
 @functools.cache
 def _forward(mode: int) -> Kernel:
     def pool(
-        job: int, scratch: Floats, lines: int, job_lines: int, rows: Ints, columns: Ints, channels: int, job_channels: int,
+        job: int, scratch: Floats, lines: int, job_lines: int, rows: Ints, columns: Ints, channels: int,
+        job_channels: int,
         x: Floats, x_height: int, x_width: int, x_pitch: int, y: Floats, height: int, width: int, y_pitch: int,
         places: Floats, places_pitch: int,
     ) -> None:  # fmt: skip
@@ -119,7 +120,8 @@ def _unpool(mode: int, dx: np.ndarray, dy: np.ndarray, window: Window, places: n
         bands = min(dx.shape[1], ceil_div(4 * THREADS, max(1, len(dx))))
         launch(
             _backward(mode), len(dx) * bands, bands, *_geometry(dx, dy, window), dx.shape[3],
-            dx, *dx.shape[1:3], pitch(dx), dy, *dy.shape[1:3], pitch(dy), places, 0 if places is None else pitch(places),
+            dx, *dx.shape[1:3], pitch(dx), dy, *dy.shape[1:3], pitch(dy), places,
+            0 if places is None else pitch(places),
         )  # fmt: skip
 
 

@@ -63,7 +63,9 @@ def _swap_denormal_mode(builder: Builder, mode: Code) -> Code:
     word = cgutils.alloca_once(builder, I32)
     emit.call(builder, "llvm.x86.sse.stmxcsr", ir.VoidType(), word)
     old, bits = builder.load(word), I32(0x8040)
-    builder.store(builder.or_(builder.and_(old, builder.not_(bits)), builder.and_(builder.trunc(mode, I32), bits)), word)
+    builder.store(
+        builder.or_(builder.and_(old, builder.not_(bits)), builder.and_(builder.trunc(mode, I32), bits)), word
+    )
     emit.call(builder, "llvm.x86.sse.ldmxcsr", ir.VoidType(), word)
     return builder.zext(old, I64)
 

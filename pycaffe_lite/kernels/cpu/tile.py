@@ -143,6 +143,7 @@ def multiply_panel(
                     prefetch(addend + (c_rows[row] * addend_pitch + column))
         _tile(
             count, vectors, first, a, a_rows, a_pitch, a_step, taps, tap_count, depth, b, b_step, c, c_rows, c_pitch,
-            width, bias, addend, addend_pitch, slope, ceiling, ahead + tile * tap_count * depth * ahead_step, ahead_step,
+            width, bias, addend, addend_pitch, slope, ceiling,
+            ahead + tile * tap_count * depth * ahead_step, ahead_step,
         )  # fmt: skip
         first += count

@@ -65,10 +65,10 @@ def transform(matrix: Matrix, finishing: bool = False) -> Routine:
             shift = cgutils.alloca_once_value(builder, emit.constant(0))
             with builder.if_then(cgutils.is_not_null(builder, bias)):
                 builder.store(emit.load(builder, bias, channel, count), shift)
-        columns = [
-            _times(builder, matrix, [emit.load(builder, source, offset(sources, i * size + j), count) for i in range(size)])
-            for j in range(size)
-        ]  # fmt: skip
+        columns = []
+        for j in range(size):
+            column = [emit.load(builder, source, offset(sources, i * size + j), count) for i in range(size)]
+            columns.append(_times(builder, matrix, column))
         for i, row in enumerate(zip(*columns)):
             values = _times(builder, matrix, row)
             if finishing:

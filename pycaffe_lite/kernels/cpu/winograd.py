@@ -1,4 +1,4 @@
-"""Winograd convolution for square stride-1 kernels: forward, data gradient and weight gradient.
+"""Winograd convolution for square stride-1 kernels: forward, and the data gradient.
 
 A tile of m x m outputs takes n x n products for each pair of channels, where n = m + r - 1, instead of m² r².
 Each of those n² positions is one matrix product over all tiles.
@@ -10,72 +10,32 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pycaffe_lite.kernels.arrays import Allocator, ceil_div, derive, pitch, steps, temporary
-from pycaffe_lite.kernels.cpu.compiler import inline, kernel
+from pycaffe_lite.kernels.arrays import Allocator, ceil_div, derive, temporary
+from pycaffe_lite.kernels.cpu.compiler import kernel
 from pycaffe_lite.kernels.cpu.direct import with_gain
 from pycaffe_lite.kernels.cpu.layout import dense
-from pycaffe_lite.kernels.cpu.matmul import counting, fill_panels, merge_sums, partial_sums, split
-from pycaffe_lite.kernels.cpu.memory import allocate
+from pycaffe_lite.kernels.cpu.matmul import counting, fill_panels, split
 from pycaffe_lite.kernels.cpu.program import launch, table
 from pycaffe_lite.kernels.cpu.simd import (
     Floats,
     Ints,
     absent,
-    as_floats,
     as_ints,
     call,
-    distance,
     given,
     offset_if_given,
-    prefetch,
 )
 from pycaffe_lite.kernels.cpu.target import LANES, THREADS
 from pycaffe_lite.kernels.cpu.tile import multiply_panel, panel_width
+from pycaffe_lite.kernels.cpu.tiling import SIZE, SKEW, TABLES, part_ahead, square, tile_counts, tiled, zero_pixel
 from pycaffe_lite.kernels.cpu.transform import transform
 from pycaffe_lite.kernels.geometry import Finish
 from pycaffe_lite.kernels.recording import weights_change
-from pycaffe_lite.kernels.winograd_matrices import transforms, transposed
+from pycaffe_lite.kernels.winograd_matrices import transforms
 
-SKEW = 16  # floats between planes, which keeps the n² of them out of one cache set
-TABLES = 640  # floats of scratch for a job's tables of offsets
 CHUNK = 64  # input channels whose weights are transformed at a time
 CACHED_WEIGHTS = 160 << 10  # floats that can stay in a core's cache beside a short block of tiles
 SHORT_BLOCK, LONG_BLOCK = 24, 64
-
-# A tiled image, as a table: these words, then the offsets of a square of pixels that lies wholly inside.
-DATA, HEIGHT, WIDTH, PITCH, TOP, LEFT, STRIDE, DOWN, ACROSS, SIZE, INSIDE = range(11)
-
-
-def _tiled(image: np.ndarray, pad: tuple[int, ...], m: int, size: int, tiles: tuple[int, int]) -> np.ndarray:
-    _, height, width, _ = image.shape
-    step = pitch(image)
-    inside = [(i * width + j) * step for i in range(size) for j in range(size)]
-    return table([image.ctypes.data, height, width, step, *pad, m, *tiles, size, *inside])
-
-
-@inline
-def _square(image: Ints, tile: int, outside: Floats, spare: Ints) -> tuple[Floats, Ints]:
-    """A tile's corner and its pixels' offsets. Pixels beyond the image's edge all lie at `outside`."""
-    height, width, size, row = image[HEIGHT], image[WIDTH], image[SIZE], tile // image[ACROSS]
-    top = row % image[DOWN] * image[STRIDE] - image[TOP]
-    left = (tile - row * image[ACROSS]) * image[STRIDE] - image[LEFT]
-    corner = as_floats(image[DATA]) + ((row // image[DOWN] * height + top) * width + left) * image[PITCH]
-    if top >= 0 and left >= 0 and top + size <= height and left + size <= width:
-        return corner, image + INSIDE
-    elsewhere = distance(corner, outside)
-    for i in range(size):
-        first, last = (-left, width - left) if 0 <= top + i < height else (0, 0)
-        for j in range(size):
-            spare[i * size + j] = image[INSIDE + i * size + j] if first <= j < last else elsewhere
-    return corner, spare
-
-
-@inline
-def _part_ahead(image: Ints, first: int, tiles: int, part: int, parts: int) -> tuple[Floats, int]:
-    """The start and length of part of the pixels that lie one row of tiles beyond some tiles."""
-    per_tile = image[HEIGHT] * image[WIDTH] * image[PITCH] // (image[DOWN] * image[ACROSS])
-    length = tiles * per_tile // parts
-    return as_floats(image[DATA]) + ((first + image[ACROSS]) * per_tile + part * length), length
 
 
 @kernel
@@ -104,7 +64,12 @@ def _convolve(
     positions, row = x[SIZE] * x[SIZE], (chunk + 15) // 16 * 16
     spread_plane, product_plane, weight_plane = block * row + SKEW, block * width + SKEW, chunk * width + SKEW
     spread_planes = as_ints(scratch)
-    product_planes, weight_planes, spare, spare_too = spread_planes + 64, spread_planes + 128, spread_planes + 192, spread_planes + 256  # fmt: skip
+    product_planes, weight_planes, spare, spare_too = (
+        spread_planes + 64,
+        spread_planes + 128,
+        spread_planes + 192,
+        spread_planes + 256,
+    )
     products = scratch + TABLES
     dump = products + positions * product_plane
     weighed = dump + (outputs + 15) // 16 * 16
@@ -112,10 +77,22 @@ def _convolve(
     for p in range(positions):
         spread_planes[p], product_planes[p], weight_planes[p] = p * spread_plane, p * product_plane, p * weight_plane
     for t in range(tiles):
-        corner, offsets = _square(x, first + t, zeros, spare)
+        corner, offsets = square(x, first + t, zeros, spare)
         for c in range(0, inputs, chunk):
             to = spreads + (c // chunk * positions * spread_plane + t * row)
-            call(spread, min(chunk, inputs - c), corner + c, offsets, to, spread_planes, absent(), absent(), offsets, 1.0, math.inf)  # fmt: skip
+            call(
+                spread,
+                min(chunk, inputs - c),
+                corner + c,
+                offsets,
+                to,
+                spread_planes,
+                absent(),
+                absent(),
+                offsets,
+                1.0,
+                math.inf,
+            )
     for panel in range(first_panel, last_panel):
         column = panel * width
         columns = min(width, outputs - column)
@@ -133,32 +110,23 @@ def _convolve(
                 elif panel_floats * outputs <= CACHED_WEIGHTS * width and first:  # fetch pixels instead of weights
                     image, start = (y, first) if p % 2 else (x, first + tiles)
                     parts = positions // 2 * (last_panel - first_panel)
-                    ahead = _part_ahead(image, start, tiles, (panel - first_panel) * positions // 2 + p // 2, parts)
+                    ahead = part_ahead(image, start, tiles, (panel - first_panel) * positions // 2 + p // 2, parts)
                 call(
                     tile, tiles, a + p * spread_plane, count, row, 1, count, 1, depth, b + p * weight_plane, width,
                     sums, count, width, (columns + LANES - 1) // LANES * LANES,
                     absent(), sums if c else absent(), width, 1.0, math.inf, ahead[0], ahead[1],
                 )  # fmt: skip
         for t in range(tiles):
-            corner, offsets = _square(y, first + t, dump, spare)
-            extra, extra_offsets = _square(addend, first + t, zeros, spare_too) if given(addend) else (absent(), spare)
+            corner, offsets = square(y, first + t, dump, spare)
+            extra, extra_offsets = square(addend, first + t, zeros, spare_too) if given(addend) else (absent(), spare)
             call(
                 gather, columns, products + t * width, product_planes, corner + column, offsets,
                 offset_if_given(bias, column), offset_if_given(extra, column), extra_offsets, slope, ceiling,
             )  # fmt: skip
 
 
-@functools.cache
-def _zeros(bits: int) -> np.ndarray:
-    return allocate((1 << bits,))
-
-
-def _tile_counts(y: np.ndarray, m: int) -> tuple[int, int]:
-    return ceil_div(y.shape[1], m), ceil_div(y.shape[2], m)
-
-
 def weighs_late(tiles: int, weight_floats: int) -> bool:
-    """Whether transforming the weights at each use is quicker than fetching the larger, transformed ones from memory."""
+    """Whether transforming the weights at each use is quicker than fetching the larger, transformed ones."""
     return weight_floats > (1 << 21 if weights_change() else 1 << 18) and tiles <= LONG_BLOCK
 
 
@@ -180,10 +148,12 @@ def _run(
     finish: Finish,
 ) -> None:  # fmt: skip
     """`filters()` gives the weights as (tap, input, output), and `name` tells them from the layer's others."""
-    positions, tiles, inputs, outputs = (m + r - 1) ** 2, _tile_counts(y, m), x.shape[-1], y.shape[-1]
+    positions, tiles, inputs, outputs = (m + r - 1) ** 2, tile_counts(y, m), x.shape[-1], y.shape[-1]
     matrices, total, weight_floats = transforms(m, r), len(y) * math.prod(tiles), positions * inputs * outputs
     late = weighs_late(total, weight_floats)
-    width, chunk = (min(2 * LANES, panel_width(outputs)), min(inputs, CHUNK)) if late else (panel_width(outputs), inputs)
+    width, chunk = (
+        (min(2 * LANES, panel_width(outputs)), min(inputs, CHUNK)) if late else (panel_width(outputs), inputs)
+    )
     taps = counting(r * r) * inputs * width
 
     def packed(allocator: Allocator) -> np.ndarray:
@@ -203,13 +173,13 @@ def _run(
     weights = derive(name, packed) if late else derive((name, m), transformed)
     jobs = _jobs(total, len(weights), LONG_BLOCK if late else SHORT_BLOCK if weight_floats <= CACHED_WEIGHTS else 54)
     block = int(jobs[:, 1].max())
-    addend = None if finish.addend is None else _tiled(finish.addend, (0, 0), m, m, tiles)
+    addend = None if finish.addend is None else tiled(finish.addend, (0, 0), m, m, tiles)
     planes = block * width + late * chunk * width + ceil_div(inputs, chunk) * (block * (chunk + 16) + SKEW) + 2 * SKEW
     launch(
         _convolve, len(jobs), multiply_panel, transform(matrices.inputs), transform(matrices.weights) if late else 0,
-        transform(matrices.outputs, finishing=True), jobs, counting(block), _zeros(max(inputs, outputs).bit_length()),
-        _tiled(x, pad, m, m + r - 1, tiles), inputs, chunk, weights, taps, r * r, weights[0].size, width,
-        _tiled(y, (0, 0), m, m, tiles), outputs, block, finish.bias, addend, *finish.rectifier,
+        transform(matrices.outputs, finishing=True), jobs, counting(block), zero_pixel(max(inputs, outputs).bit_length()),
+        tiled(x, pad, m, m + r - 1, tiles), inputs, chunk, weights, taps, r * r, weights[0].size, width,
+        tiled(y, (0, 0), m, m, tiles), outputs, block, finish.bias, addend, *finish.rectifier,
         scratch=TABLES + positions * planes + outputs + 16, holding=(x, y, finish),
     )  # fmt: skip
 
@@ -234,86 +204,3 @@ def backward_data(
 
     pad = r - 1 - pad[0], r - 1 - pad[1]
     _run(dx, dy, filters, "winograd turned", r, pad, m, Finish(addend=dx if accumulate else None))
-
-
-@kernel
-def _spread(
-    job: int, scratch: Floats, routine: int, zeros: Floats, image: Ints, first: int, tiles: int, job_tiles: int,
-    channels: int, width: int, target: Floats, planes: Ints, panel_floats: int,
-) -> None:  # fmt: skip
-    """Transforms tiles into (panel, position, tile, width)."""
-    for t in range(job * job_tiles, min(tiles, (job + 1) * job_tiles)):
-        corner, offsets = _square(image, first + t, zeros, as_ints(scratch))
-        ahead, length = _part_ahead(image, first + t + 2, 1, 0, 1)
-        for i in range(0, min(length, 2048), 16):
-            prefetch(ahead + i)
-        for c in range(0, channels, width):
-            to = target + (c // width * panel_floats + t * width)
-            call(routine, min(width, channels - c), corner + c, offsets, to, planes, absent(), absent(), planes, 1.0, math.inf)
-
-
-@kernel
-def _weight_gradient(
-    job: int, scratch: Floats, tile: int, gather: int, jobs: Ints, count: Ints, positions: int,
-    dy: Floats, dy_plane: int, dy_width: int, x: Floats, x_plane: int, width: int,
-    dw: Floats, taps: Ints, dw_row: int, add: int,
-) -> None:  # fmt: skip
-    """Sums a block of the gradient over tiles at each position, and transforms it back while it is in the cache."""
-    j = jobs + 6 * job
-    a, b, target, rows, columns, tiles = dy + j[0], x + j[1], dw + j[2], j[3], j[4], j[5]
-    planes, products, plane = as_ints(scratch), scratch + TABLES, rows * width + SKEW
-    for p in range(positions):
-        planes[p] = p * plane
-        call(
-            tile, rows, a + p * dy_plane, count, 1, dy_width, count, 1, tiles, b + p * x_plane, width,
-            products + p * plane, count, width, (columns + LANES - 1) // LANES * LANES, absent(), absent(), 0, 1.0, math.inf,
-            b + (p + 1) * x_plane, tiles * width,
-        )  # fmt: skip
-    for row in range(rows):
-        to = target + row * dw_row
-        call(gather, columns, products + row * width, planes, to, taps, absent(), to if add else absent(), taps, 1.0, math.inf)  # fmt: skip
-
-
-def backward_weights(dw: np.ndarray, dy: np.ndarray, x: np.ndarray, pad: tuple[int, ...], m: int, add: bool) -> None:
-    """dW = Gᵀ (Σ (A dy Aᵀ) ⊙ (Bᵀ x B)) G, summed over a chunk of tiles at a time."""
-    outputs, r, _, inputs = dw.shape
-    n, tiles, matrices = m + r - 1, _tile_counts(dy, m), transforms(m, r)
-    total, positions = len(dy) * math.prod(tiles), n * n
-    longest = max(192, (1 << 20) // (positions * (inputs + outputs)))
-    chunks = split(total, ceil_div(total, longest))
-    chunk = max(last - first for first, last in chunks)
-    dy_width, width = panel_width(outputs), panel_width(inputs)
-    sides = [
-        (transform(matrix), _tiled(image, pads, m, size, tiles), image.shape[-1], w,
-         temporary((ceil_div(image.shape[-1], w), positions, chunk * w + SKEW)))
-        for image, pads, matrix, size, w in
-        [(dy, (0, 0), transposed(matrices.outputs), m, dy_width), (x, pad, matrices.inputs, n, width)]
-    ]  # fmt: skip
-    dy_spread, x_spread = sides[0][-1], sides[1][-1]
-    blocks = len(dy_spread) * len(x_spread)
-    parts = 1 if blocks >= 8 * THREADS else min(THREADS // math.gcd(blocks, THREADS), ceil_div(chunk, 48))
-    partials, add_to_first = partial_sums(dw, parts, add)
-    gather, taps = transform(transposed(matrices.weights), finishing=True), counting(r * r) * inputs
-    zeros = _zeros(max(inputs, outputs).bit_length())
-    for first, last in chunks:
-        for routine, image, channels, w, target in sides:
-            job_tiles = max(2, 512 // channels)
-            launch(
-                _spread, ceil_div(last - first, job_tiles), routine, zeros, image, first, last - first, job_tiles,
-                channels, w, target, counting(positions) * steps(target)[1], steps(target)[0],
-                scratch=TABLES, holding=(x, dy),
-            )  # fmt: skip
-        jobs = [
-            (i * dy_spread[0].size + start * dy_width, j * x_spread[0].size + start * width,
-             part * dw.size + i * dy_width * dw[0].size + j * width,
-             min(dy_width, outputs - i * dy_width), min(width, inputs - j * width), end - start)
-            for part, (start, end) in enumerate(split(last - first, parts))
-            for i in range(len(dy_spread))
-            for j in range(len(x_spread))
-        ]  # fmt: skip
-        launch(
-            _weight_gradient, len(jobs), multiply_panel, gather, table(jobs), counting(dy_width), positions,
-            dy_spread, steps(dy_spread)[1], dy_width, x_spread, steps(x_spread)[1], width,
-            partials, taps, dw[0].size, add_to_first or first > 0, scratch=TABLES + positions * (dy_width * width + SKEW),
-        )  # fmt: skip
-    merge_sums(dw, partials, add)

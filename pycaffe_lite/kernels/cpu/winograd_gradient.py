@@ -1,0 +1,132 @@
+"""The weight gradient of a Winograd convolution."""
+
+import math
+
+import numpy as np
+
+from pycaffe_lite.kernels.arrays import ceil_div, steps, temporary
+from pycaffe_lite.kernels.cpu.compiler import kernel
+from pycaffe_lite.kernels.cpu.matmul import counting, merge_sums, partial_sums, split
+from pycaffe_lite.kernels.cpu.program import launch, table
+from pycaffe_lite.kernels.cpu.simd import (
+    Floats,
+    Ints,
+    absent,
+    as_ints,
+    call,
+    prefetch,
+)
+from pycaffe_lite.kernels.cpu.target import LANES, THREADS
+from pycaffe_lite.kernels.cpu.tile import multiply_panel, panel_width
+from pycaffe_lite.kernels.cpu.tiling import SKEW, TABLES, part_ahead, square, tile_counts, tiled, zero_pixel
+from pycaffe_lite.kernels.cpu.transform import transform
+from pycaffe_lite.kernels.winograd_matrices import transforms, transposed
+
+
+@kernel
+def _spread(
+    job: int, scratch: Floats, routine: int, zeros: Floats, image: Ints, first: int, tiles: int, job_tiles: int,
+    channels: int, width: int, target: Floats, planes: Ints, panel_floats: int,
+) -> None:  # fmt: skip
+    """Transforms tiles into (panel, position, tile, width)."""
+    for t in range(job * job_tiles, min(tiles, (job + 1) * job_tiles)):
+        corner, offsets = square(image, first + t, zeros, as_ints(scratch))
+        ahead, length = part_ahead(image, first + t + 2, 1, 0, 1)
+        for i in range(0, min(length, 2048), 16):
+            prefetch(ahead + i)
+        for c in range(0, channels, width):
+            to = target + (c // width * panel_floats + t * width)
+            call(
+                routine,
+                min(width, channels - c),
+                corner + c,
+                offsets,
+                to,
+                planes,
+                absent(),
+                absent(),
+                planes,
+                1.0,
+                math.inf,
+            )
+
+
+@kernel
+def _weight_gradient(
+    job: int, scratch: Floats, tile: int, gather: int, jobs: Ints, count: Ints, positions: int,
+    dy: Floats, dy_plane: int, dy_width: int, x: Floats, x_plane: int, width: int,
+    dw: Floats, taps: Ints, dw_row: int, add: int,
+) -> None:  # fmt: skip
+    """Sums a block of the gradient over tiles at each position, and transforms it back while it is in the cache."""
+    j = jobs + 6 * job
+    a, b, target, rows, columns, tiles = dy + j[0], x + j[1], dw + j[2], j[3], j[4], j[5]
+    planes, products, plane = as_ints(scratch), scratch + TABLES, rows * width + SKEW
+    for p in range(positions):
+        planes[p] = p * plane
+        call(
+            tile, rows, a + p * dy_plane, count, 1, dy_width, count, 1, tiles, b + p * x_plane, width,
+            products + p * plane, count, width, (columns + LANES - 1) // LANES * LANES, absent(), absent(),
+            0, 1.0, math.inf,
+            b + (p + 1) * x_plane, tiles * width,
+        )  # fmt: skip
+    for row in range(rows):
+        to = target + row * dw_row
+        call(
+            gather,
+            columns,
+            products + row * width,
+            planes,
+            to,
+            taps,
+            absent(),
+            to if add else absent(),
+            taps,
+            1.0,
+            math.inf,
+        )
+
+
+def backward_weights(dw: np.ndarray, dy: np.ndarray, x: np.ndarray, pad: tuple[int, ...], m: int, add: bool) -> None:
+    """dW = Gᵀ (Σ (A dy Aᵀ) ⊙ (Bᵀ x B)) G, summed over a chunk of tiles at a time."""
+    outputs, r, _, inputs = dw.shape
+    n, tiles, matrices = m + r - 1, tile_counts(dy, m), transforms(m, r)
+    total, positions = len(dy) * math.prod(tiles), n * n
+    longest = max(192, (1 << 20) // (positions * (inputs + outputs)))
+    chunks = split(total, ceil_div(total, longest))
+    chunk = max(last - first for first, last in chunks)
+    dy_width, width = panel_width(outputs), panel_width(inputs)
+    sides = [
+        (transform(matrix), tiled(image, pads, m, size, tiles), image.shape[-1], w,
+         temporary((ceil_div(image.shape[-1], w), positions, chunk * w + SKEW)))
+        for image, pads, matrix, size, w in
+        [(dy, (0, 0), transposed(matrices.outputs), m, dy_width), (x, pad, matrices.inputs, n, width)]
+    ]  # fmt: skip
+    dy_spread, x_spread = sides[0][-1], sides[1][-1]
+    blocks = len(dy_spread) * len(x_spread)
+    parts = 1 if blocks >= 8 * THREADS else min(THREADS // math.gcd(blocks, THREADS), ceil_div(chunk, 48))
+    partials, add_to_first = partial_sums(dw, parts, add)
+    gather, taps = transform(transposed(matrices.weights), finishing=True), counting(r * r) * inputs
+    zeros = zero_pixel(max(inputs, outputs).bit_length())
+    for first, last in chunks:
+        for routine, image, channels, w, target in sides:
+            job_tiles = max(2, 512 // channels)
+            launch(
+                _spread, ceil_div(last - first, job_tiles), routine, zeros, image, first, last - first, job_tiles,
+                channels, w, target, counting(positions) * steps(target)[1], steps(target)[0],
+                scratch=TABLES, holding=(x, dy),
+            )  # fmt: skip
+        jobs = [
+            (i * dy_spread[0].size + start * dy_width, j * x_spread[0].size + start * width,
+             part * dw.size + i * dy_width * dw[0].size + j * width,
+             min(dy_width, outputs - i * dy_width), min(width, inputs - j * width), end - start)
+            for part, (start, end) in enumerate(split(last - first, parts))
+            for i in range(len(dy_spread))
+            for j in range(len(x_spread))
+        ]  # fmt: skip
+        launch(
+            _weight_gradient, len(jobs), multiply_panel, gather, table(jobs), counting(dy_width), positions,
+            dy_spread, steps(dy_spread)[1], dy_width, x_spread, steps(x_spread)[1], width,
+            partials, taps, dw[0].size, add_to_first or first > 0,
+            scratch=TABLES + positions * (dy_width * width + SKEW),
+        )  # fmt: skip
+    merge_sums(dw, partials, add)
