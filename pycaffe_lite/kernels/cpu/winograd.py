@@ -177,7 +177,8 @@ def _run(
     planes = block * width + late * chunk * width + ceil_div(inputs, chunk) * (block * (chunk + 16) + SKEW) + 2 * SKEW
     launch(
         _convolve, len(jobs), multiply_panel, transform(matrices.inputs), transform(matrices.weights) if late else 0,
-        transform(matrices.outputs, finishing=True), jobs, counting(block), zero_pixel(max(inputs, outputs).bit_length()),
+        transform(matrices.outputs, finishing=True), jobs, counting(block),
+        zero_pixel(max(inputs, outputs).bit_length()),
         tiled(x, pad, m, m + r - 1, tiles), inputs, chunk, weights, taps, r * r, weights[0].size, width,
         tiled(y, (0, 0), m, m, tiles), outputs, block, finish.bias, addend, *finish.rectifier,
         scratch=TABLES + positions * planes + outputs + 16, holding=(x, y, finish),
