@@ -11,7 +11,7 @@ from typing import Any
 from google.protobuf import descriptor_pb2
 from grpc_tools import protoc
 
-from pycaffe_lite.formats.forks import _TRANSFORMING_LAYERS
+from pycaffe_lite.formats.forks import TRANSFORMING_LAYERS
 from pycaffe_lite.layer_types.base import MANY, Layer
 from pycaffe_lite.layer_types.registry import layer_classes
 from pycaffe_lite.net_spec import SETTINGS
@@ -86,7 +86,7 @@ def count(fewest: int, most: int) -> str:
 
 def settings_of(name: str, schema: Schema) -> list[Any]:
     """The fields of LayerParameter that hold this type's settings."""
-    stems = SETTINGS.get(name, []) + ["transform"] * (name in _TRANSFORMING_LAYERS)
+    stems = SETTINGS.get(name, []) + ["transform"] * (name in TRANSFORMING_LAYERS)
     fields = {field.name: field for field in schema.messages["LayerParameter"].field}
     return [field for stem in stems if schema.messages[message_of(field := fields[f"{stem}_param"])].field]
 

@@ -14,7 +14,7 @@ import numpy as np
 from pycaffe_lite.cli import options
 from pycaffe_lite.data import images
 from pycaffe_lite.data.imageset import with_progress
-from pycaffe_lite.data.lists import _pictures, numbered_lines
+from pycaffe_lite.data.lists import listed_pictures, numbered_lines
 from pycaffe_lite.data.prefetch import chunks, parallel_map
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats.atomic import atomic_write, check_writable
@@ -176,7 +176,7 @@ def _find_pictures(given: list[Path]) -> dict[Path, Path]:
             files[path] = Path(path.name)
             continue
         try:
-            found = {path / name: Path(name) for name in _pictures(path, ".")}
+            found = {path / name: Path(name) for name in listed_pictures(path, ".")}
         except OSError as error:
             raise CaffeError(f"cannot list {error.filename!r}: {error.strerror}.") from None
         if not found:

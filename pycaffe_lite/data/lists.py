@@ -76,7 +76,9 @@ def read_class_folders(root: Path) -> tuple[list[Entry], list[str]]:
     try:
         folders = [path for path in root.iterdir() if path.is_dir() and not path.name.startswith(".")]
         classes = sorted(path.name for path in folders if not backend_of(path))  # an earlier run's output is no class
-        entries = [Entry(name, label, 0) for label, folder in enumerate(classes) for name in _pictures(root, folder)]
+        entries = [
+            Entry(name, label, 0) for label, folder in enumerate(classes) for name in listed_pictures(root, folder)
+        ]
     except OSError as error:
         raise CaffeError(f"cannot list {error.filename!r}: {error.strerror}.") from None
     if not entries:
@@ -85,12 +87,12 @@ def read_class_folders(root: Path) -> tuple[list[Entry], list[str]]:
     return entries, classes
 
 
-def _pictures(root: Path, folder: str) -> Iterator[str]:
+def listed_pictures(root: Path, folder: str) -> Iterator[str]:
     with os.scandir(root / folder) as listing:
         found = sorted((file.name, file.is_dir(follow_symlinks=False)) for file in listing if file.name[0] != ".")
     for name, is_folder in found:
         if is_folder:
-            yield from _pictures(root, f"{folder}/{name}")
+            yield from listed_pictures(root, f"{folder}/{name}")
         elif format_of(name):
             yield f"{folder}/{name}"
 

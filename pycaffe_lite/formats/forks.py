@@ -31,7 +31,7 @@ _IGNORED = {
     ),
     *("global_grad_scale", "eltwise_mem_sharing", "cache", "store_blobs_in_old_format"),
 }
-_TRANSFORMING_LAYERS = {"Data", "ImageData", "MemoryData", "WindowData"}
+TRANSFORMING_LAYERS = {"Data", "ImageData", "MemoryData", "WindowData"}
 
 
 def fork_hint(name: str) -> str:
@@ -45,7 +45,7 @@ def check_net(net: Any, where: str) -> None:
     messages = [net]
     for layer in net.layer:
         messages += [layer, layer.data_param]
-        for field, _ in layer.transform_param.ListFields() if layer.type in _TRANSFORMING_LAYERS else ():
+        for field, _ in layer.transform_param.ListFields() if layer.type in TRANSFORMING_LAYERS else ():
             if hint := fork_hint(field.name):
                 message = f"layer {layer.name!r} ({layer.type}): transform_param.{field.name} is not supported."
                 raise CaffeError(message, where=layer.origin or where, hint=hint)

@@ -35,7 +35,8 @@ def temporary(shape: tuple[int, ...]) -> np.ndarray:
 def derive(key: Hashable, compute: Callable[[Allocator], Result]) -> Result:
     """`compute(allocator)` makes arrays from the layer's parameters alone: packed or folded weights.
 
-    While parameters are being trained it is part of every pass. Otherwise it runs again only when they change.
+    `key` tells them from the layer's others. While parameters are being trained it is part of every pass.
+    Otherwise it runs again only when they change.
     """
     return state.recorder.derive(key, compute) if state.recorder else compute(backend().allocate)
 

@@ -1,15 +1,12 @@
 """Darknet's recurrent sections. Each is a few blocks: a product, perhaps a normalisation, a bias and an activation."""
 
-import contextlib
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
 from pycaffe_lite.blob import Blob
 from pycaffe_lite.kernels.formulas import add, rectify, sigmoid, tanh
 from pycaffe_lite.kernels.geometry import Finish, Window
-from pycaffe_lite.kernels.recording import state as recording
 from pycaffe_lite.kernels.scalar import Value, sqrt, where
 from pycaffe_lite.layer_types.base import Blobs, Layer
 from pycaffe_lite.layer_types.registry import register
@@ -41,19 +38,6 @@ def advance_cell(cell: Value, forget: Value, admit: Value, candidate: Value) -> 
 
 def reveal_cell(cell: Value, gate: Value) -> Value:
     return sigmoid(gate) * tanh(cell)
-
-
-@contextlib.contextmanager
-def own_packing(block: int) -> Iterator[None]:
-    """Kernels keep one set of packed weights a layer. This gives each block a set."""
-    recorder = recording.recorder
-    if recorder is None or recorder.derived is None:
-        yield
-        return
-    own = {key[1]: value for key, value in recorder.derived.items() if isinstance(key, tuple) and key[0] == block}
-    with recorder.recording(recorder.program, own):
-        yield
-    recorder.derived.update({(block, key): value for key, value in own.items()})
 
 
 @register()
@@ -116,9 +100,8 @@ class DarknetRecurrent(Layer):
             k.apply(fold, tuple(terms := allocate((2, vectors[0].count))), *(blob.values for blob in vectors))
             return terms
 
-        with own_packing(number):
-            terms = k.derive("folded", folded) if self.settings.batch_normalize else [vectors[0].values]
-            k.convolve(y, x, weight.values, self.window, 1, Finish(*terms))
+        terms = k.derive(("folded", number), folded) if self.settings.batch_normalize else [vectors[0].values]
+        k.convolve(y, x, weight.values, self.window, 1, Finish(*terms))
         if name in CURVES:
             k.apply(CURVES[name], y, y)
         elif name != "linear":

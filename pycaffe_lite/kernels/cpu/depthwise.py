@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from pycaffe_lite.kernels.arrays import Allocator, ceil_div, derive, pitch, temporary
+from pycaffe_lite.kernels.arrays import Allocator, address, ceil_div, derive, pitch, temporary
 from pycaffe_lite.kernels.cpu.compiler import kernel
 from pycaffe_lite.kernels.cpu.direct import with_gain
 from pycaffe_lite.kernels.cpu.elementwise import add_sums, fill
@@ -101,10 +101,11 @@ def _run(y: np.ndarray, x: np.ndarray, weights: np.ndarray, window: Window, fini
 
     rows, runs = _tables((height, width), x.shape[1:3], window, turned)
     x_spacing, y_spacing = (1, window.stride[1]) if turned else (window.stride[1], 1)
+    filters = derive(("depthwise", address(weights)), by_tap)
     job_lines = ceil_div(4096, width * channels)
     launch(
         _filter, ceil_div(images * height, job_lines), images * height, job_lines, rows, runs, len(runs), *window.size,
-        x, *x.shape[1:3], pitch(x), x_spacing, derive(("depthwise", turned), by_tap), channels,
+        x, *x.shape[1:3], pitch(x), x_spacing, filters, channels,
         y, height, width, pitch(y), y_spacing,
         finish.bias, finish.addend, 0 if finish.addend is None else pitch(finish.addend), *finish.rectifier,
         scratch=4 * math.prod(window.size),

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from pycaffe_lite.kernels.arrays import Allocator, ceil_div, derive, pitch, temporary
+from pycaffe_lite.kernels.arrays import Allocator, address, ceil_div, derive, pitch, temporary
 from pycaffe_lite.kernels.cpu import matmul
 from pycaffe_lite.kernels.cpu.elementwise import apply, fill
 from pycaffe_lite.kernels.cpu.layout import copy, dense, padded
@@ -70,7 +70,7 @@ def forward(y: np.ndarray, x: np.ndarray, weights: np.ndarray, window: Window, g
 
     columns = panel_columns(outputs, tuple((g * inputs, g * outputs) for g in range(groups)))
     windows = _windows(_pad(x, y, window), y, window, inputs)
-    matmul.multiply(rows_of(y), windows, derive("direct", packed), columns, finish)
+    matmul.multiply(rows_of(y), windows, derive(("direct", address(weights)), packed), columns, finish)
 
 
 def backward_weights(dw: np.ndarray, dy: np.ndarray, x: np.ndarray, window: Window, groups: int, add: bool) -> None:
@@ -91,7 +91,7 @@ def backward_data(
     def packed(allocator: Allocator) -> np.ndarray:
         return pack(dense(weights).reshape(groups, outputs, len(taps), -1).swapaxes(1, 2), allocator)
 
-    a, b = rows_of(dy)._replace(depth=outputs), derive(("transposed", len(taps)), packed)
+    a, b = rows_of(dy)._replace(depth=outputs), derive(("transposed", address(weights), len(taps)), packed)
     columns = panel_columns(windows.depth, tuple((g * outputs, g * inputs + t) for g in range(groups) for t in taps))
     overlap = any(extent > stride for extent, stride in zip(window.extent, window.stride))
     covered = not overlap and len(a.nth) * math.prod(window.size) == math.prod(target.shape[:-1])

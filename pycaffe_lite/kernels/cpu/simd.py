@@ -149,11 +149,6 @@ def absent(builder: Builder) -> Code:
     return FLOAT.as_pointer()(None)
 
 
-@primitive(Ints)
-def no_table(builder: Builder) -> Code:
-    return emit.I64.as_pointer()(None)
-
-
 @primitive(Floats, Floats, int)
 def offset_if_given(builder: Builder, pointer: Code, offset: Code) -> Code:
     return builder.select(cgutils.is_not_null(builder, pointer), builder.gep(pointer, [offset]), pointer)

@@ -11,7 +11,6 @@ from pycaffe_lite.kernels.cpu.emit import I64, VECTOR, Builder, Code
 from pycaffe_lite.kernels.cpu.simd import Floats, Ints, given, prefetch, primitive
 from pycaffe_lite.kernels.cpu.target import LANES, TILE_ROWS, TILE_VECTORS
 
-MAX_WIDTH = TILE_VECTORS * LANES
 _ROWS = tuple(TILE_ROWS.values())
 
 
@@ -121,7 +120,7 @@ def multiply_panel(
     b: Floats, b_step: int, c: Floats, c_rows: Ints, c_pitch: int, width: int,
     bias: Floats, addend: Floats, addend_pitch: int, slope: float, ceiling: float, ahead: Floats, ahead_floats: int,
 ) -> None:  # fmt: skip
-    """For r < rows and j < width ≤ MAX_WIDTH, with t over the taps and k < depth:
+    """For r < rows and j < width ≤ TILE_VECTORS * LANES, with t over the taps and k < depth:
 
         c[c_rows[r] * c_pitch + j] = rectify(bias[j] + addend[c_rows[r] * addend_pitch + j]
             + Σ a[a_rows[r] * a_pitch + taps[t] + k * a_step] * b[(t * depth + k) * b_step + j])

@@ -6,11 +6,11 @@ Each of those n² positions is one matrix product over all tiles.
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 
 import numpy as np
 
-from pycaffe_lite.kernels.arrays import Allocator, ceil_div, derive, temporary
+from pycaffe_lite.kernels.arrays import Allocator, address, ceil_div, derive, temporary
 from pycaffe_lite.kernels.cpu.compiler import kernel
 from pycaffe_lite.kernels.cpu.direct import with_gain
 from pycaffe_lite.kernels.cpu.layout import dense
@@ -144,8 +144,8 @@ def _jobs(tiles: int, panels: int, longest: int) -> np.ndarray:
 
 
 def _run(
-    y: np.ndarray, x: np.ndarray, filters: Callable[[], np.ndarray], name: str, r: int, pad: tuple[int, ...], m: int,
-    finish: Finish,
+    y: np.ndarray, x: np.ndarray, filters: Callable[[], np.ndarray], name: Hashable, r: int, pad: tuple[int, ...],
+    m: int, finish: Finish,
 ) -> None:  # fmt: skip
     """`filters()` gives the weights as (tap, input, output), and `name` tells them from the layer's others."""
     positions, tiles, inputs, outputs = (m + r - 1) ** 2, tile_counts(y, m), x.shape[-1], y.shape[-1]
@@ -191,7 +191,7 @@ def forward(y: np.ndarray, x: np.ndarray, weights: np.ndarray, pad: tuple[int, .
     def filters() -> np.ndarray:
         return with_gain(weights, finish.gain).reshape(outputs, r * r, inputs).transpose(1, 2, 0)
 
-    _run(y, x, filters, "winograd", r, pad, m, finish)
+    _run(y, x, filters, ("winograd", address(weights)), r, pad, m, finish)
 
 
 def backward_data(
@@ -204,4 +204,4 @@ def backward_data(
         return dense(weights).reshape(outputs, r * r, inputs).swapaxes(0, 1)[::-1]
 
     pad = r - 1 - pad[0], r - 1 - pad[1]
-    _run(dx, dy, filters, "winograd turned", r, pad, m, Finish(addend=dx if accumulate else None))
+    _run(dx, dy, filters, ("winograd turned", address(weights)), r, pad, m, Finish(addend=dx if accumulate else None))
