@@ -11,6 +11,8 @@ from pycaffe_lite.layer_types.base import Blobs, Flags
 from pycaffe_lite.layer_types.pooling import STOCHASTIC, Pools
 from pycaffe_lite.layer_types.registry import register
 
+MOST_BINS = 1 << 12  # AdaptivePooling makes a kernel call for each
+
 
 @register()
 class AdaptivePooling(Pools):

@@ -16,7 +16,6 @@ from pycaffe_lite.tensor import Shape
 
 MAX, AVE, STOCHASTIC = (caffe_pb2.PoolingParameter.PoolMethod.Value(name) for name in ("MAX", "AVE", "STOCHASTIC"))
 LARGEST_PLANE = 1 << 24  # places are stored as float32, which counts exactly this far
-MOST_BINS = 1 << 12  # AdaptivePooling makes a kernel call for each
 
 
 def start_draw(total: Value, noise: Value) -> tuple[Value, Value, Value]:
