@@ -7,16 +7,17 @@ import math
 import numpy as np
 
 from pycaffe_lite.kernels.arrays import Allocator, address, ceil_div, derive, pitch, temporary
-from pycaffe_lite.kernels.cpu.compiler import kernel
+from pycaffe_lite.kernels.cpu.compiler import inline, kernel
 from pycaffe_lite.kernels.cpu.direct import with_gain
 from pycaffe_lite.kernels.cpu.elementwise import add_sums, fill
 from pycaffe_lite.kernels.cpu.layout import copy
 from pycaffe_lite.kernels.cpu.program import launch, table
-from pycaffe_lite.kernels.cpu.simd import Floats, Ints, as_ints, given, load, rectify, splat, store
+from pycaffe_lite.kernels.cpu.simd import Floats, Ints, as_ints, given, load, prefetch, rectify, splat, store
 from pycaffe_lite.kernels.cpu.target import LANES, THREADS
 from pycaffe_lite.kernels.formulas import identity
 from pycaffe_lite.kernels.geometry import Finish, Window
 
+CACHED_FLOATS = 1 << 19  # images smaller than this need no prefetching
 Taps = tuple[tuple[int, int], ...]  # (source index, tap number)
 
 
@@ -48,18 +49,27 @@ def _tables(target: tuple[int, int], source: tuple[int, int], window: Window, tu
     return table(rows), table(runs)
 
 
+@inline
+def _fetch(start: Floats, floats: int) -> Floats:
+    """Windows hop between rows, which hides from the processor that the next row will be read from end to end."""
+    for i in range(0, floats, 16):
+        prefetch(start + i)
+    return start + floats
+
+
 @kernel
 def _filter(
     job: int, scratch: Floats, lines: int, job_lines: int, rows: Ints, runs: Ints, run_count: int,
     size_y: int, size_x: int,
     x: Floats, x_height: int, x_width: int, x_pitch: int, x_spacing: int, weights: Floats, channels: int,
     y: Floats, height: int, width: int, y_pitch: int, y_spacing: int,
-    bias: Floats, addend: Floats, addend_pitch: int, slope: float, ceiling: float,
+    bias: Floats, addend: Floats, addend_pitch: int, slope: float, ceiling: float, x_ahead: int, y_ahead: int,
 ) -> None:  # fmt: skip
     taps, slopes, ceilings = as_ints(scratch), splat(slope), splat(ceiling)
     step, stride = x_spacing * x_pitch, (channels + LANES - 1) // LANES * LANES
     for line in range(job * job_lines, min(lines, (job + 1) * job_lines)):
         row, image = rows + line % height * (1 + 2 * size_y), x + line // height * x_height * x_width * x_pitch
+        x_next, y_next = x + (line + 2) * x_height * x_width // height * x_pitch, y + (line + 1) * width * y_pitch
         for r in range(run_count):
             run, count = runs + r * (3 + 2 * size_x), 0
             for i in range(row[0]):
@@ -73,6 +83,7 @@ def _filter(
                 p1, p2, p3, pixel = min(1, last), min(2, last), min(3, last), line * width + run[0] + p * y_spacing
                 for c in range(0, channels, LANES):
                     lanes, source = channels - c, image + (p * step + c)
+                    x_next, y_next = _fetch(x_next, x_ahead), _fetch(y_next, y_ahead)
                     s0 = s1 = s2 = s3 = load(bias, c, lanes) if given(bias) else splat(0)
                     for t in range(0, count, 2):
                         at, weight = source + taps[t], load(weights, taps[t + 1] + c)
@@ -108,6 +119,7 @@ def _run(y: np.ndarray, x: np.ndarray, weights: np.ndarray, window: Window, fini
         x, *x.shape[1:3], pitch(x), x_spacing, filters, channels,
         y, height, width, pitch(y), y_spacing,
         finish.bias, finish.addend, 0 if finish.addend is None else pitch(finish.addend), *finish.rectifier,
+        *(4 * LANES * each.size // y.size * (x.size + y.size > CACHED_FLOATS) for each in (x, y)),
         scratch=4 * math.prod(window.size),
     )  # fmt: skip
 
@@ -127,9 +139,12 @@ def _correlate(
     x: Floats, x_height: int, x_width: int, x_pitch: int, x_spacing: int, sums: Floats, channels: int,
     dy: Floats, height: int, width: int, dy_pitch: int,
 ) -> None:  # fmt: skip
+    dy_ahead = (LANES + size_x - 1) // size_x
+    x_ahead = min(16, dy_ahead * x_spacing * x_spacing)
     step, totals = x_spacing * x_pitch, sums + job * size_y * size_x * channels
     for line in range(job * job_lines, min(lines, (job + 1) * job_lines)):
         row, image = rows + line % height * (1 + 2 * size_y), x + line // height * x_height * x_width * x_pitch
+        x_next, dy_next = x + (line + 2) * x_height * x_width // height * x_pitch, dy + (line + 1) * width * dy_pitch
         for r in range(run_count):
             run = runs + r * (3 + 2 * size_x)
             # Three rows of taps share each load of dy. Spare ones repeat the last, and store the same sum again.
@@ -146,6 +161,9 @@ def _correlate(
                         )
                         s0 = s1 = s2 = splat(0)
                         for p in range(run[1]):
+                            prefetch(x_next)
+                            prefetch(dy_next)
+                            x_next, dy_next = x_next + x_ahead, dy_next + dy_ahead
                             gradient = load(gradients, p * dy_pitch, lanes)
                             s0 += gradient * load(at, x0 + p * step, lanes)
                             s1 += gradient * load(at, x1 + p * step, lanes)

@@ -8,7 +8,7 @@ from pycaffe_lite.kernels.arrays import ceil_div, pitch, to_last
 from pycaffe_lite.kernels.cpu.compiler import Kernel
 from pycaffe_lite.kernels.cpu.layout import as_pixels, writing
 from pycaffe_lite.kernels.cpu.program import launch, table
-from pycaffe_lite.kernels.cpu.simd import Floats, Ints, load, splat, store
+from pycaffe_lite.kernels.cpu.simd import Floats, Ints, load, prefetch, splat, store
 from pycaffe_lite.kernels.cpu.target import LANES, THREADS
 from pycaffe_lite.kernels.geometry import Window
 from pycaffe_lite.kernels.scalar import maximum, where
@@ -39,6 +39,7 @@ def _forward(mode: int) -> Kernel:
         for line in range(first_line, min(lines, first_line + job_lines)):
             row, image = rows + line % height * 3, x + line // height * x_height * x_width * x_pitch
             top, bottom = row[0], row[1]
+            ahead = (bottom - top) * x_width * x_pitch
             for j in range(width):
                 left, right, pixel = columns[3 * j], columns[3 * j + 1], line * width + j
                 empty = top >= bottom or left >= right
@@ -46,6 +47,7 @@ def _forward(mode: int) -> Kernel:
                     lanes, result, place = channels - c, splat(0 if mode == AVERAGE or empty else LOWEST), splat(-1)
                     for i in range(top, bottom):
                         for at in range(i * x_width + left, i * x_width + right):
+                            prefetch(image + (at * x_pitch + c + ahead))
                             value = load(image, at * x_pitch + c, lanes)
                             if mode == MAX_AND_PLACE:
                                 place = where(value > result, at, place)

@@ -126,8 +126,8 @@ def _convolve(
 
 
 def weighs_late(tiles: int, weight_floats: int) -> bool:
-    """Whether transforming the weights at each use is quicker than fetching the larger, transformed ones."""
-    return weight_floats > (1 << 21 if weights_change() else 1 << 18) and tiles <= LONG_BLOCK
+    """Whether transforming the weights at each use is quicker than storing and fetching the larger results."""
+    return weights_change() and weight_floats > 1 << 21 and tiles <= LONG_BLOCK
 
 
 @functools.lru_cache(256)
