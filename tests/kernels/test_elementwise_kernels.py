@@ -24,6 +24,14 @@ def test_copy_takes_any_layout_to_any_other(seed):
     np.testing.assert_array_equal(target, source)
 
 
+@pytest.mark.parametrize("shape", [(1031, 2), (2048, 3), (40, 50, 7)])
+def test_narrow_rows_take_a_value_for_each_column(rng, shape):
+    x, gain = rng.standard_normal(shape, np.float32), rng.standard_normal(shape[-1], np.float32)
+    want = x * gain + 2
+    cpu.apply(formulas.multiply_add, x, x, gain, 2.0)
+    np.testing.assert_allclose(x, want, atol=1e-6)
+
+
 def test_colour_planes_are_interleaved(rng):
     planes, pixels = rng.standard_normal((2, 3, 9, 11), np.float32), np.empty((2, 9, 11, 3), np.float32)
     cpu.copy(pixels.transpose(0, 3, 1, 2), planes)

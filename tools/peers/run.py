@@ -59,7 +59,7 @@ def ours(job: Job, keep: list[str] | None) -> Engine:
     return Engine(
         partial(solver.step, 1) if job.training else partial(net.forward, **job.inputs),
         lambda _: [net.blobs[name].data for name in net.outputs],
-        lambda: next(iter(net.params.values()))[0].data,
+        lambda: next(blob for blobs in net.params.values() for blob in blobs if blob.learns).data,
     )
 
 

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,15 +28,24 @@ FIXED, DENSE, STRIDED = range(3)
 SIZE, CHUNK, STEPS = range(3)
 
 
+def _each_lane(builder: Builder, count: Code) -> Iterator[Code]:
+    """Straight code for a whole vector, and a loop for part of one."""
+    if count is None:
+        yield from map(I64, range(LANES))
+    else:
+        with cgutils.for_range(builder, count) as loop:
+            yield loop.index
+
+
 def _read(builder: Builder, mode: int, row: Code, step: Code, column: Code, count: Code) -> Code:
     if mode == FIXED:
         return emit.splat(builder, builder.load(row))
     if mode == DENSE:
         return emit.load(builder, row, column, count)
     lanes = cgutils.alloca_once_value(builder, emit.constant(0))
-    with cgutils.for_range(builder, I64(LANES) if count is None else count) as lane:
-        value = builder.load(builder.gep(row, [builder.mul(builder.add(column, lane.index), step)]))
-        builder.store(builder.insert_element(builder.load(lanes), value, lane.index), lanes)
+    for lane in _each_lane(builder, count):
+        value = builder.load(builder.gep(row, [builder.mul(builder.add(column, lane), step)]))
+        builder.store(builder.insert_element(builder.load(lanes), value, lane), lanes)
     return builder.load(lanes)
 
 
@@ -46,9 +55,9 @@ def _write(builder: Builder, mode: int, row: Code, step: Code, column: Code, cou
     elif mode == DENSE:
         emit.store(builder, row, column, value, count)
     else:
-        with cgutils.for_range(builder, I64(LANES) if count is None else count) as lane:
-            target = builder.gep(row, [builder.mul(builder.add(column, lane.index), step)])
-            builder.store(builder.extract_element(value, lane.index), target)
+        for lane in _each_lane(builder, count):
+            target = builder.gep(row, [builder.mul(builder.add(column, lane), step)])
+            builder.store(builder.extract_element(value, lane), target)
 
 
 def _add(builder: Builder, mode: int, row: Code, step: Code, column: Code, count: Code, value: Code) -> None:
@@ -138,6 +147,9 @@ def _apply(
     if not all(array.size for array in arrays):
         return
     axes = merged_axes(arrays)
+    if not totals and _is_narrow(axes):
+        _apply_to_wider_rows(formula, len(stored), arrays, axes)
+        return
     axes += [(1, [0 if array.ndim == 0 else 1 for array in arrays])] * (2 - len(axes))
     first_total, sizes = len(stored), [size for size, _ in axes]
     summed = [bool(totals) and steps[first_total] == 0 for _, steps in axes]
@@ -169,6 +181,31 @@ def _apply(
     launch(kernel, math.prod(counts), addresses, rows, len(rows), scratch=2 * len(rows), holding=arrays)
     for total, partial in partials:
         _apply(identity, [], [total], [partial], split_sums=False)
+
+
+def _is_narrow(axes: list[tuple[int, list[int]]]) -> bool:
+    """Whether these are many dense rows that leave most lanes idle, such as a colour image's, and per-column values."""
+    if len(axes) != 2 or axes[0][0] > LANES // 2 or axes[1][0] < 64 * LANES:
+        return False
+    return set(zip(axes[0][1], axes[1][1])) <= {(0, 0), (1, 0), (1, axes[0][0])}
+
+
+def _apply_to_wider_rows(
+    formula: Formula, stores: int, arrays: list[np.ndarray], axes: list[tuple[int, list[int]]]
+) -> None:
+    """Takes LANES rows as one, with the per-column values repeated to match, and then the rows that are left."""
+    (columns, column_steps), (rows, row_steps) = axes
+    whole, wide, rest = rows - rows % LANES, [], []
+    for array, column_step, row_step in zip(arrays, column_steps, row_steps):
+        matrix = np.lib.stride_tricks.as_strided(array, (rows, columns), (4 * row_step, 4 * column_step))
+        rest.append(matrix[whole:])
+        if column_step and not row_step:
+            apply(identity, repeated := temporary((LANES, columns)), matrix[0])
+            wide.append(repeated.reshape(-1))
+        else:
+            wide.append(matrix[:whole].reshape(-1, LANES * columns) if row_step else matrix[0, 0, ...])
+    for part in wide, rest:
+        _apply(formula, part[:stores], [], part[stores:])
 
 
 def _as_list(arrays: Arrays) -> list[np.ndarray]:

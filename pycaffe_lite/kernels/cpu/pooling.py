@@ -1,15 +1,18 @@
 """Max and average pooling over (N, C, H, W) arrays."""
 
 import functools
+import math
 
 import numpy as np
 
 from pycaffe_lite.kernels.arrays import ceil_div, pitch, to_last
 from pycaffe_lite.kernels.cpu.compiler import Kernel
+from pycaffe_lite.kernels.cpu.elementwise import add_sums, fill
 from pycaffe_lite.kernels.cpu.layout import as_pixels, writing
 from pycaffe_lite.kernels.cpu.program import launch, table
 from pycaffe_lite.kernels.cpu.simd import Floats, Ints, load, prefetch, splat, store
 from pycaffe_lite.kernels.cpu.target import LANES, THREADS
+from pycaffe_lite.kernels.formulas import multiply
 from pycaffe_lite.kernels.geometry import Window
 from pycaffe_lite.kernels.scalar import maximum, where
 
@@ -142,7 +145,11 @@ def max_pool_backward(dx: np.ndarray, dy: np.ndarray, window: Window, places: np
 
 def average_pool(y: np.ndarray, x: np.ndarray, window: Window) -> None:
     """Divides by the window's area within the padded image."""
-    _pool(AVERAGE, y, x, window)
+    if y.shape[2:] == (1, 1) and window.size == x.shape[2:] and not any(window.pad):  # this reads x in its own order
+        fill(y, 0)
+        add_sums(multiply, y, x, 1 / math.prod(window.size))
+    else:
+        _pool(AVERAGE, y, x, window)
 
 
 def average_pool_backward(dx: np.ndarray, dy: np.ndarray, window: Window) -> None:
