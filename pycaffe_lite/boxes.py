@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from pycaffe_lite import kernels
 from pycaffe_lite.kernels.scalar import Value, exp, formula, log, maximum, minimum, where
 
 Floats = Sequence[float] | np.ndarray
@@ -33,10 +34,12 @@ def ssd_anchors(min_sizes: Floats, max_sizes: Floats, ratios: Floats) -> np.ndar
     return from_centers(np.zeros((2, 1)), sizes.reshape(2, -1))
 
 
-def rcnn_anchors(base_size: float, ratios: Floats, scales: Floats) -> np.ndarray:
+def rcnn_anchors(
+    base_size: float, ratios: Floats, scales: Floats, rounded: Callable[..., np.ndarray] = round_half_away
+) -> np.ndarray:
     """(4, A), inclusive, round the centre of the first `base_size` pixels. Each height-to-width ratio at each scale."""
-    widths = round_half_away(base_size / np.sqrt(ratios))
-    sizes = np.stack([widths, round_half_away(widths * ratios)])[:, :, None] * np.array(scales)
+    widths = rounded(base_size / np.sqrt(ratios))
+    sizes = np.stack([widths, rounded(widths * ratios)])[:, :, None] * np.array(scales)
     return from_centers(np.full((2, 1), (base_size - 1) / 2), sizes.reshape(2, -1) - 1)
 
 
@@ -60,6 +63,20 @@ def decode_centers(anchors: np.ndarray, offsets: np.ndarray, inclusive: bool = F
     return from_centers(anchors[:2] + (offsets[:2] + 0.5) * sizes, sizes * np.exp(offsets[2:]))
 
 
+def decode_regions(regions: np.ndarray, offsets: np.ndarray, max_log_growth: float) -> np.ndarray:
+    """Detectron's `decode_centers`: growth is capped, and the results are inclusive too."""
+    capped = np.concatenate([offsets[:2], np.minimum(offsets[2:], np.float32(max_log_growth))])
+    decoded = decode_centers(regions, capped, inclusive=True)
+    decoded[2:] -= 1
+    return decoded
+
+
+def encode_regions(regions: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """The offsets with which `decode_regions` turns each region into its target."""
+    sizes, wanted = sizes_of(regions, inclusive=True), sizes_of(targets, inclusive=True)
+    return np.concatenate([(targets[:2] - regions[:2] + (wanted - sizes) / 2) / sizes, np.log(wanted / sizes)])
+
+
 def decode_corners(anchors: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     """Moves each side by its offset times the anchor's size."""
     return anchors + offsets * np.concatenate([sizes_of(anchors)] * 2)
@@ -77,6 +94,17 @@ def iou(x1: Value, y1: Value, x2: Value, y2: Value, left: Value, top: Value, rig
     width, height = minimum(x2, right) - maximum(x1, left), minimum(y2, bottom) - maximum(y1, top)
     shared = maximum(width, 0) * maximum(height, 0)
     return shared / where(shared > 0, (x2 - x1) * (y2 - y1) + (right - left) * (bottom - top) - shared, 1)
+
+
+def _exclusive(boxes: np.ndarray) -> np.ndarray:
+    return np.concatenate([boxes[:2], boxes[2:] + 1], dtype=np.float32)
+
+
+def region_overlaps(few: np.ndarray, many: np.ndarray) -> np.ndarray:
+    """The IoU of each pair of inclusive boxes, as (few, many)."""
+    result = np.empty((few.shape[1], many.shape[1]), np.float32)
+    kernels.on_cpu().apply(iou, result, *_exclusive(few)[:, :, None], *np.ascontiguousarray(_exclusive(many)))
+    return result
 
 
 def distance_iou(
@@ -103,9 +131,17 @@ def suppress(
 
     groups, count = scores.shape
     if inclusive:
-        boxes = np.concatenate([boxes[:2], boxes[2:] + 1])
+        boxes = _exclusive(boxes)
     boxes = np.broadcast_to(np.ascontiguousarray(boxes, np.float32), (4, groups, count))
     candidates = count if candidates < 0 else min(candidates, count)
     limit = candidates if limit < 0 else min(limit, candidates)
     kept = greedy_suppression(overlap, boxes, np.asarray(scores, np.float32), floor, candidates, limit, threshold, eta)
     return np.nonzero(kept >= 0)[0], kept[kept >= 0]
+
+
+def suppress_regions(
+    regions: np.ndarray, scores: np.ndarray, threshold: float, *, floor: float = -math.inf, limit: int = -1
+) -> tuple[np.ndarray, np.ndarray]:
+    """Detectron's `suppress`: boxes are inclusive, and an IoU equal to the threshold drops one too."""
+    just_below = float(np.nextafter(np.float32(threshold), np.float32(0)))
+    return suppress(regions, scores, just_below, floor=floor, limit=limit, inclusive=True)

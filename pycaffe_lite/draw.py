@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pycaffe_lite.errors import CaffeError, import_extra
-from pycaffe_lite.formats.atomic import atomic_write
+from pycaffe_lite.formats.atomic import write_file
 from pycaffe_lite.formats.prototxt import read_net
 from pycaffe_lite.graph.rules import filter_layers
 from pycaffe_lite.paths import PathLike
@@ -70,8 +70,7 @@ class Graph:
 
     def write(self, path: PathLike, prog: str | None = None, format: str = "raw") -> None:
         content = self.create(prog, format)
-        with atomic_write(path) as temporary:
-            temporary.write_bytes(content)
+        write_file(path, content)
 
     create_png, create_svg = partialmethod(create, format="png"), partialmethod(create, format="svg")
     write_png, write_svg = partialmethod(write, format="png"), partialmethod(write, format="svg")

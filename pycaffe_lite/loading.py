@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pycaffe_lite.errors import CaffeError
+from pycaffe_lite.formats.detectron import is_config
 from pycaffe_lite.net import Net
 from pycaffe_lite.paths import PathLike
 
@@ -39,6 +40,11 @@ def load(
         from pycaffe_lite.formats.darknet.nets import load_darknet
 
         net = load_darknet(model, weights, phase, **options)
+    elif is_config(suffix):
+        from pycaffe_lite.detectron.inference import load_net
+        from pycaffe_lite.formats.detectron.config import read_config
+
+        net, _ = load_net(read_config(model), weights, phase, **options)
     else:
         net = Net(model, phase, weights=weights, **options)
     if input_shape:

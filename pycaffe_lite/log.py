@@ -5,6 +5,7 @@ import logging
 import os
 import sys
 import time
+from typing import TextIO
 
 logger = logging.getLogger("pycaffe_lite")
 
@@ -19,9 +20,14 @@ class GlogFormatter(logging.Formatter):
 
 class _StandardError(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        # A progress bar may be on the terminal's last line: wipe it, and it redraws below.
-        wipe = "\r\x1b[K" if sys.stderr.isatty() else ""
-        print(wipe + self.format(record), file=sys.stderr, flush=True)
+        print_line(self.format(record), sys.stderr)
+
+
+def print_line(text: str, file: TextIO | None = None) -> None:
+    """A progress bar may be on the terminal's last line: this wipes it, and it redraws below."""
+    if sys.stderr.isatty():
+        print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+    print(f"{text}\n", end="", file=file, flush=True)
 
 
 @functools.cache

@@ -1,10 +1,10 @@
-"""pycaffe's timer, and its settings for the whole process. One process trains alone."""
+"""pycaffe's timer, and its settings for the whole process."""
 
 import logging
 import time
 from typing import Any, NoReturn
 
-from pycaffe_lite import devices
+from pycaffe_lite import devices, ranks
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.log import logger
 
@@ -45,7 +45,8 @@ def log(message: str) -> None:
 
 
 def _refuse(what: str) -> NoReturn:
-    raise CaffeError(f"{what} is for training in several processes, which is not supported.", hint="Use one solver.")
+    hint = "Leave it out, and start the script with mpiexec -n N: its solvers then train together."
+    raise CaffeError(f"{what} is for Caffe's own way of training in several processes.", hint=hint)
 
 
 def has_nccl() -> bool:
@@ -53,11 +54,13 @@ def has_nccl() -> bool:
 
 
 def solver_count() -> int:
-    return 1
+    ranks.join()
+    return ranks.size
 
 
 def solver_rank() -> int:
-    return 0
+    ranks.join()
+    return ranks.rank
 
 
 def set_solver_count(count: int) -> None:
@@ -71,7 +74,7 @@ def set_solver_rank(rank: int) -> None:
 
 
 def set_multiprocess(value: bool) -> None:
-    """Changes nothing while there is one solver."""
+    """Changes nothing: each rank is a process."""
 
 
 class NCCL:

@@ -4,6 +4,8 @@ import secrets
 
 import numpy as np
 
+from pycaffe_lite import ranks
+
 _generator = np.random.default_rng(secrets.randbits(64))
 
 
@@ -15,3 +17,9 @@ def set_random_seed(seed: int) -> None:
 
 def next_seed() -> int:
     return int(_generator.integers(2**63))
+
+
+def follow_rank_zero() -> None:
+    """Gives every rank the same seeds from here on."""
+    global _generator
+    _generator = ranks.gather("a new solver", _generator)[0]

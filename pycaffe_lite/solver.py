@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from pycaffe_lite import paths
+from pycaffe_lite import paths, ranks, seeds
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats.atomic import check_writable
 from pycaffe_lite.formats.pretrained import is_hub_name
@@ -19,11 +19,11 @@ from pycaffe_lite.log import logger
 from pycaffe_lite.net import Net
 from pycaffe_lite.paths import PathLike
 from pycaffe_lite.proto import caffe_pb2
-from pycaffe_lite.seeds import set_random_seed
 from pycaffe_lite.solvers import diagnosis, snapshots
+from pycaffe_lite.solvers.exchange import Exchange
 from pycaffe_lite.solvers.nets import build_nets
 from pycaffe_lite.solvers.rates import Schedule
-from pycaffe_lite.solvers.scores import Scores
+from pycaffe_lite.solvers.scores import Scores, score_net
 from pycaffe_lite.solvers.settings import solver_settings
 from pycaffe_lite.solvers.updater import Updater
 
@@ -33,12 +33,14 @@ class Solver:
 
     `source` is a solver prototxt's path, a SolverParameter, or a NetSpec or NetParameter to train. Keyword `settings`
     set fields of the SolverParameter. `keep` is as for `Net`, and with it the test nets only run forward.
+    Under an MPI launcher, the ranks' solvers train one net together.
     """
 
     rule: ClassVar[str | None] = None
     divergence_hint = "Lower base_lr, set clip_gradients, or scale the input data."
 
     def __init__(self, source: Any = None, *, keep: Iterable[str] | None = None, **settings: Any) -> None:
+        ranks.join()
         file = Path(source) if isinstance(source, str | os.PathLike) else None
         self.param = param = solver_settings(source, settings)
         self._where, folders = str(file or "the solver"), [file.parent] if file else []
@@ -46,13 +48,15 @@ class Solver:
             message = "iter_size and average_loss must be positive, and display and snapshot cannot be negative."
             raise CaffeError(message, where=self._where)
         self.snapshot_prefix = snapshots.snapshot_prefix(param.snapshot_prefix, file)
-        if param.snapshot:
+        if param.snapshot and not ranks.rank:
             check_writable(Path(self.snapshot_prefix).parent)
         self._schedule = Schedule(param, self._where)
         if param.random_seed >= 0:
-            set_random_seed(param.random_seed)
+            seeds.set_random_seed(param.random_seed)
+        seeds.follow_rank_zero()
         self.net, self.test_nets = build_nets(param, folders, None if param.debug_info else keep, self._where)
         self._updater = Updater(param, self.rule or param.type, self.net.plan, self._where)
+        self._exchange = Exchange(self.net, self.test_nets) if ranks.size > 1 else None
         self._debug_info = diagnosis.DebugInfo(self.net) if param.debug_info else None
         for name in (name for names in param.weights for name in names.split(",")):
             name = name.strip()
@@ -62,7 +66,8 @@ class Solver:
         self.stop_requested = self.snapshot_requested = False  # signal handlers may set these
         self._losses: collections.deque[float] = collections.deque(maxlen=param.average_loss)
         self._callbacks: list[tuple[Callable[[], object], Callable[[], object]]] = []
-        self._written: dict[str, int] = {}
+        self._written: set[str] = set()
+        self._last_snapshot = -1
         self._last_display = time.perf_counter(), 0
 
     def __repr__(self) -> str:
@@ -101,32 +106,47 @@ class Solver:
         p = self.param
         logger.info(f"Solving {self.net.name}")
         logger.info(f"Learning Rate Policy: {self.policy}")
-        if p.snapshot_after_train:
+        if p.snapshot_after_train and not ranks.rank:
             check_writable(Path(self.snapshot_prefix).parent)
         if resume_file is not None:
             self.restore(resume_file)
         if self.iter >= p.max_iter:
             logger.warning(f"There is nothing to train: this is iteration {self.iter}, and max_iter is {p.max_iter}.")
         self.step(p.max_iter - self.iter)
-        if (p.snapshot_after_train or self.stop_requested) and self._written.get("latest") != self.iter:
+        is_stopped = self._agree("the end of training")
+        if (p.snapshot_after_train or is_stopped) and self._last_snapshot != self.iter:
             self.snapshot()
-        if self.stop_requested:
+        ranks.meet("the last snapshot")
+        if is_stopped:
             self.stop_requested = False
             logger.info("Optimization stopped early.")
             return
+        self.report_results()
+        logger.info("Optimization Done.")
+
+    def report_results(self) -> None:
+        p = self.param
         if p.display and self.iter % p.display == 0:
-            self._losses.append(self.net._forward(0, len(self.net.layers) - 1))
+            loss = self.net._forward(0, len(self.net.layers) - 1)
+            self._losses.append(self._exchange.merge_statistics(loss) if self._exchange else loss)
             logger.info(f"Iteration {self.iter}, loss = {self.smoothed_loss:g}")
         if p.test_interval and self.iter % p.test_interval == 0:
             self.test_all()
-        logger.info("Optimization Done.")
+
+    def _agree(self, stage: str) -> bool:
+        """Brings the ranks in line. Returns whether any of them was asked to stop."""
+        if not self._exchange:
+            return self.stop_requested
+        if is_stopped := self._exchange.synchronize(stage, self.iter, self.stop_requested):
+            self.stop_requested = True
+        return is_stopped
 
     def step(self, iterations: int) -> None:
         p = self.param
         for _ in range(iterations):
             if p.test_interval and self.iter % p.test_interval == 0 and (self.iter or p.test_initialization):
                 self.test_all()
-            if self.stop_requested:
+            if self._agree("an iteration"):
                 return
             for on_start, _ in self._callbacks:
                 on_start()
@@ -139,33 +159,40 @@ class Solver:
             for _, on_gradients_ready in self._callbacks:
                 on_gradients_ready()
             self.apply_update()
-            if self.snapshot_requested or (p.snapshot and self.iter % p.snapshot == 0):
+            if ranks.any_of("an update", self.snapshot_requested) or (p.snapshot and self.iter % p.snapshot == 0):
                 self.snapshot_requested = False
                 self.snapshot()
 
     def forward_backward(self) -> None:
-        """Leaves the sum of `iter_size` batches' gradients in the parameters' diffs."""
+        """Leaves the sum of `iter_size` batches' gradients, from every rank, in the parameters' diffs."""
         total = 0.0
         for batch in range(self.param.iter_size):
-            self.feed(batch)
-            total += self.net.forward_backward(fresh=batch == 0)
+            if self._exchange:
+                self._exchange.is_last_pass = batch + 1 == self.param.iter_size
+            total += self.run_batch(batch)
             if not math.isfinite(total):
                 culprit = diagnosis.non_finite_output(self.net)
                 message = f"the loss is {total} at iteration {self.iter}."
                 message += f" The first values that are not finite are in {culprit}." * bool(culprit)
                 raise CaffeError(message, hint=self.divergence_hint)
-        self._losses.append(total / self.param.iter_size)
+        self._losses.append((self._exchange.sum_gradients(total) if self._exchange else total) / self.param.iter_size)
 
-    def feed(self, batch: int) -> None:
-        """Runs before each of an iteration's `iter_size` passes. A subclass can fill Input blobs here."""
+    def run_batch(self, batch: int) -> float:
+        """One of an iteration's `iter_size` passes. Returns its loss."""
+        return self.net.forward_backward(fresh=batch == 0)
 
     def apply_update(self) -> None:
         """Moves the parameters by their diffs, and counts the iteration."""
         rate = self.lr
         if self.param.display and self.iter % self.param.display == 0:
             logger.info(f"Iteration {self.iter}, lr = {rate:g}")
+        if self._exchange and not self._exchange.is_summed:  # the user ran the passes
+            self._agree("an update")
+            self._exchange.sum_gradients(0)
         with self.net.plan.loans:
             self._updater.apply(self.iter, rate)
+        if self._exchange:
+            self._exchange.updated()
         self.iter += 1
 
     def _display(self) -> None:
@@ -173,53 +200,62 @@ class Solver:
         self._last_display = now, self.iter
         speed = f"{(self.iter - earlier) / (now - then):g} iter/s, {now - then:g}s/{self.param.display} iters"
         logger.info(f"Iteration {self.iter} ({speed}), loss = {self.smoothed_loss:g}")
-        Scores(self.net).add().log("    Train net output #{index}: ")
+        self.display_outputs()
+
+    def display_outputs(self) -> None:
+        Scores(self.net).add().merge().log("    Train net output #{index}: ")
 
     def test_all(self) -> None:
+        self._agree("a test")
+        before = snapshots.layer_states([self.net, *self.test_nets])
         for number, (net, iterations) in enumerate(zip(self.test_nets, self.param.test_iter)):
             logger.info(f"Iteration {self.iter}, Testing net (#{number})")
-            before = self._resume_state()
-            scores, loss = Scores(net), 0.0
-            for _ in range(iterations):
-                if self.stop_requested:  # a resumed run makes this test again, so it must find the same data
-                    snapshots.restore_layer_states([self.net, *self.test_nets], before, Path())
-                    logger.info("Test interrupted.")
-                    return
-                loss += net._forward(0, len(net.layers) - 1)
-                scores.add()
+            scores = score_net(net, iterations, lambda: self.stop_requested)
+            if scores.passes < iterations:  # a resumed run makes these tests again, so it must find the same data
+                snapshots.restore_layer_states([self.net, *self.test_nets], before, Path())
+                logger.info("Test interrupted.")
+                return
             if self.param.test_compute_loss:
-                logger.info(f"Test loss: {loss / iterations:g}")
+                logger.info(f"Test loss: {scores.loss:g}")
             scores.log("    Test net output #{index}: ")
 
-    def _resume_state(self) -> Any:
+    def _state(self) -> State:
         resume = caffe_pb2.ResumeState(recent_losses=self._losses, solver_type=self._updater.kind)
-        snapshots.save_layer_states([self.net, *self.test_nets], resume)
-        return resume
+        resume.layer.extend(snapshots.layer_states_of_all_ranks([self.net, *self.test_nets]))
+        history = [blob.read() for blob in self._updater.history]
+        return State(self.iter, "", self._schedule.current_step, history, resume)
 
     def snapshot(self) -> None:
-        """Writes the weights, and then the state that names them. Another run's files of the same names are kept."""
+        """Rank 0 writes it. Another run's files of the same names are kept."""
         if culprit := diagnosis.non_finite_parameter(self.net):
             message = f"at iteration {self.iter}, {culprit} are not finite, so no snapshot was written."
             raise CaffeError(message, hint=self.divergence_hint)
+        state = self._state()
+        if not ranks.rank:
+            check_writable(Path(self.snapshot_prefix).parent)
+            self.write_snapshot(state)
+        self._last_snapshot = self.iter
+
+    def may_be_anothers(self, name: PathLike) -> bool:
+        """True the first time that this run writes a file."""
+        is_new = str(name) not in self._written
+        self._written.add(str(name))
+        return is_new
+
+    def write_snapshot(self, state: State) -> None:
+        """The weights, and then the state that names them."""
         hdf5 = self.param.snapshot_format == self.param.HDF5
-        stem, suffix, kind = (
-            f"{self.snapshot_prefix}_iter_{self.iter}",
-            ".h5" * hdf5,
-            "HDF5" if hdf5 else "binary proto",
-        )
-        model, state_file = f"{stem}.caffemodel{suffix}", f"{stem}.solverstate{suffix}"
-        keep_old = stem not in self._written
-        check_writable(Path(stem).parent)
-        logger.info(f"Snapshotting to {kind} file {model}")
-        self.net.save(model, hdf5=hdf5, diffs=self.param.snapshot_diff, keep_old=keep_old)
+        stem, kind = f"{self.snapshot_prefix}_iter_{self.iter}", "HDF5" if hdf5 else "binary proto"
+        state.learned_net, state_file = (f"{stem}.{suffix}{'.h5' * hdf5}" for suffix in ("caffemodel", "solverstate"))
+        keep_old = self.may_be_anothers(stem)
+        logger.info(f"Snapshotting to {kind} file {state.learned_net}")
+        self.net.save(state.learned_net, hdf5=hdf5, diffs=self.param.snapshot_diff, keep_old=keep_old)
         logger.info(f"Snapshotting solver state to {kind} file {state_file}")
-        history = [blob.read() for blob in self._updater.history]
-        state = State(self.iter, model, self._schedule.current_step, history, self._resume_state())
         write_state(state_file, state, hdf5=hdf5, keep_old=keep_old)
-        self._written[stem] = self._written["latest"] = self.iter
 
     def restore(self, state_file: PathLike) -> None:
         """Goes back to a snapshot: ours exactly, and Caffe's from the start of the data."""
+        ranks.meet("a restore")  # rank 0 may still be writing
         logger.info(f"Restoring previous solver status from {state_file}")
         state, history, kind = read_state(state_file), self._updater.history, self._updater.kind
         if state.resume and state.resume.solver_type not in ("", kind):
@@ -237,9 +273,10 @@ class Solver:
         self._last_display = time.perf_counter(), self.iter
         self._losses.clear()
         self._written.clear()
+        self._last_snapshot = -1
         if state.resume:
             self._losses.extend(state.resume.recent_losses)
-            snapshots.restore_layer_states([self.net, *self.test_nets], state.resume, Path(state_file))
+            snapshots.restore_layer_states([self.net, *self.test_nets], state.resume.layer, Path(state_file))
 
 
 get_solver = Solver

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pycaffe_lite.errors import CaffeError
-from pycaffe_lite.formats.atomic import atomic_write
+from pycaffe_lite.formats.atomic import write_file
 from pycaffe_lite.formats.text import read_text
 from pycaffe_lite.paths import PathLike
 
@@ -96,5 +96,4 @@ def write_csv(path: PathLike, rows: Sequence[Row], delimiter: str = ",") -> None
     writer = csv.DictWriter(text, names, delimiter=delimiter)
     writer.writerow({name: f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name for name in names})
     writer.writerows(rows)
-    with atomic_write(path) as temporary:
-        temporary.write_bytes(text.getvalue().encode("utf-8", "surrogateescape"))
+    write_file(path, text.getvalue().encode("utf-8", "surrogateescape"))

@@ -1,14 +1,12 @@
 """Compares training and detection with values recorded from Darknet.
 
-    python tools/check_darknet.py DIR
+    python -m tools.check_darknet DIR
 
 DIR holds training/ (loss deltas, SGD traces, rates), cfg/ (BFLOPs), and pretrained/ with images/ (final detections).
 """
 
 import json
-import sys
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +16,9 @@ from pycaffe_lite.formats.darknet.cfg import Section
 from pycaffe_lite.formats.darknet.inference import BoxFinder, head_sections, run_pictures
 from pycaffe_lite.formats.darknet.model import read_model
 from pycaffe_lite.formats.darknet.nets import build_net
-from pycaffe_lite.log import logger
 from pycaffe_lite.solvers.darknet import DarknetSolver
 from pycaffe_lite.solvers.darknet_rates import DarknetRates
-
-Errors = Iterator[tuple[str, float, float]]  # what was compared, the error, and the error allowed
+from tools.checks import Errors, run_checks
 
 
 def deltas(folder: Path) -> Errors:
@@ -109,19 +105,5 @@ def detections(folder: Path) -> Errors:
         yield f"boxes of {name} from its picture", error, 1e-2  # JPEG decoders differ
 
 
-def main() -> None:
-    if len(sys.argv) != 2:
-        sys.exit(__doc__)
-    logger.setLevel("WARNING")
-    passed = []
-    for check in deltas, traces, rates, bflops, detections:
-        for name, error, allowed in check(Path(sys.argv[1])):
-            passed.append(bool(error <= allowed))
-            if not passed[-1]:
-                print(f"FAIL {name}: off by {error:.3g}, and {allowed:g} is allowed", flush=True)
-    print(f"{sum(passed)} passed, {passed.count(False)} failed")
-    sys.exit(not all(passed))
-
-
 if __name__ == "__main__":
-    main()
+    run_checks([deltas, traces, rates, bflops, detections], __doc__)

@@ -55,11 +55,21 @@ def _run(words: list[str]) -> None:
     if name not in COMMANDS:
         message = f"there is no command {name!r}." if name else "no command was given."
         raise CaffeError(message, hint=did_you_mean(name or "", COMMANDS) or "`pycaffe-lite --help` lists them.")
+    given = argparse.Namespace(words=list(words))
     words.remove(name)
     module = importlib.import_module(f"{__name__}.{COMMANDS[name][0]}")
     parser = argparse.ArgumentParser(f"pycaffe-lite {name}", description=COMMANDS[name][1], allow_abbrev=False)
     getattr(module, f"{name}_arguments")(parser)
-    getattr(module, name)(parser.parse_intermixed_args(words))
+    getattr(module, name)(parser.parse_intermixed_args(words, given))
+
+
+def _fail(message: str) -> int:
+    from pycaffe_lite import ranks
+
+    if ranks.size > 1:
+        ranks.fail(message)
+    print(message, file=sys.stderr)
+    return 1
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -69,11 +79,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         _run(list(sys.argv[1:] if arguments is None else arguments) or ["--help"])
         sys.stdout.flush()
     except CaffeError as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 1
+        return _fail(f"error: {error}")
     except MemoryError:
-        print("error: out of memory.\n  Use a smaller batch or a smaller input.", file=sys.stderr)
-        return 1
+        return _fail("error: out of memory.\n  Use a smaller batch or a smaller input.")
     except BrokenPipeError:  # as after `| head`; Python would complain again when it flushes at exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1

@@ -10,7 +10,7 @@ from pycaffe_lite.data.databases import BACKENDS, check_replaceable, write_datab
 from pycaffe_lite.data.imageset import Conversion, image_records
 from pycaffe_lite.data.lists import read_class_folders, read_image_list
 from pycaffe_lite.errors import CaffeError
-from pycaffe_lite.formats.atomic import atomic_write
+from pycaffe_lite.formats.atomic import write_file
 from pycaffe_lite.log import logger
 
 
@@ -57,6 +57,5 @@ def convert_imageset(args: argparse.Namespace) -> None:
     count = write_database(args.database, records, args.backend, args.overwrite)
     logger.info(f"Processed {count} files into {args.database}.")
     if classes:
-        with atomic_write(classes_path) as temporary:
-            temporary.write_bytes("".join(f"{name}\n" for name in classes).encode(errors="surrogateescape"))
+        write_file(classes_path, "".join(f"{name}\n" for name in classes).encode(errors="surrogateescape"))
         logger.info(f"Wrote the names of the {len(classes)} classes to {classes_path}.")

@@ -6,14 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from pycaffe_lite.cli import options, train
+from pycaffe_lite import ranks
+from pycaffe_lite.cli import options
 from pycaffe_lite.cli.annotate import draw_boxes
+from pycaffe_lite.cli.running import run_solver
 from pycaffe_lite.data import images
 from pycaffe_lite.data.batches import BatchSource
 from pycaffe_lite.data.darknet_batches import ClassificationBatches, DetectionBatches
 from pycaffe_lite.data.darknet_files import DataFile, class_of, read_boxes
 from pycaffe_lite.errors import CaffeError
-from pycaffe_lite.formats.atomic import atomic_write
+from pycaffe_lite.formats.atomic import write_file
 from pycaffe_lite.formats.darknet.builder import Builder
 from pycaffe_lite.formats.darknet.inference import BoxFinder, head_sections, run_pictures
 from pycaffe_lite.formats.darknet.model import read_model
@@ -35,7 +37,7 @@ def _common_arguments(parser: argparse.ArgumentParser, actions: list[str]) -> No
     parser.add_argument("--pjreddie", action="store_true", help="follow pjreddie's Darknet where AlexeyAB's differs")
     parser.add_argument("--dont_show", action="store_true", help="accepted: no window is ever opened")
     parser.set_defaults(sigint_effect="stop", sighup_effect="snapshot")
-    options.add_gpu_option(parser)
+    options.add_gpu_option(parser, several=True)
 
 
 def detector_arguments(parser: argparse.ArgumentParser) -> None:
@@ -54,6 +56,12 @@ def detector_arguments(parser: argparse.ArgumentParser) -> None:
 
 def classifier_arguments(parser: argparse.ArgumentParser) -> None:
     _common_arguments(parser, ["train", "valid"])
+
+
+def _choose_devices(args: argparse.Namespace) -> None:
+    if args.action == "train":
+        options.start_ranks(args)
+    options.choose_device(args)
 
 
 def _read(args: argparse.Namespace, training: bool = False) -> Builder:
@@ -76,7 +84,7 @@ def _solver(args: argparse.Namespace, data: DataFile, model: Builder, source: Ba
 
 
 def detector(args: argparse.Namespace) -> None:
-    options.choose_device(args)
+    _choose_devices(args)
     data, model = DataFile(args.data), _read(args)
     heads = head_sections(model)
     names = data.names([*heads.values()][-1].size("classes", 20))
@@ -111,8 +119,11 @@ def _train_detector(args: argparse.Namespace, data: DataFile, test_model: Builde
             logger.info(f"Iteration {solver.iter}, mAP@{args.iou_thresh:.2f} = {mean:.4f}")
             return mean
 
-        solver.score, solver.param.test_interval = score, max(100, 4 * len(pictures) // solver.batch)
-    train.run_solver(solver, args, append=solver.iter > 0)
+        solver.score, solver.param.test_interval = (
+            score,
+            max(1, max(100, 4 * len(pictures) // solver.batch) // ranks.size),
+        )
+    run_solver(solver, args, append=solver.iter > 0)
 
 
 def _show_boxes(args: argparse.Namespace, finder: BoxFinder, names: list[str]) -> None:
@@ -128,13 +139,12 @@ def _show_boxes(args: argparse.Namespace, finder: BoxFinder, names: list[str]) -
         place = f"left_x: {left:.0f} top_y: {top:.0f} width: {right - left:.0f} height: {bottom - top:.0f}"
         print(f"{names[int(label)]}: {score:.0%}\t({place})")
     picture = draw_boxes(images.read_image(args.image), findings)
-    with atomic_write(args.out, keep_old=True) as temporary:
-        temporary.write_bytes(images.encode_image(picture, images.format_of(args.out.name) or "PNG"))
+    write_file(args.out, images.encode_image(picture, images.format_of(args.out.name) or "PNG"), keep_old=True)
     logger.info(f"Wrote {args.out}")
 
 
 def classifier(args: argparse.Namespace) -> None:
-    options.choose_device(args)
+    _choose_devices(args)
     data, model = DataFile(args.data), _read(args)
     last = max(model.shapes)
     section = model.sections[last]
@@ -144,12 +154,12 @@ def classifier(args: argparse.Namespace) -> None:
         model = _read(args, training=True)
         source = ClassificationBatches(data.pictures("train"), model.options, model.batch_shape, names)
         solver = _solver(args, data, model, source)
-        train.run_solver(solver, args, append=solver.iter > 0)
+        run_solver(solver, args, append=solver.iter > 0)
         return
     net, pictures, top = _trained_net(args, model, []), data.pictures("valid"), data.options.size("top", 1)
     labels, output = [class_of(picture, names) for picture in pictures], net.blobs[model.blob(last)]
-    ranks = np.array([
+    places = np.array([
         np.argsort(-output.read()[0], kind="stable").tolist().index(label)
         for _, label in zip(run_pictures(net, pictures, "cover"), labels)
     ])  # fmt: skip
-    print(", ".join(f"top {count}: {(ranks < count).mean():.4f}" for count in sorted({1, top})))
+    print(", ".join(f"top {count}: {(places < count).mean():.4f}" for count in sorted({1, top})))

@@ -1,4 +1,4 @@
-"""`pycaffe-lite detect`: the boxes that a net with a DetectionOutput layer, or a YOLO cfg, finds in each picture."""
+"""`pycaffe-lite detect`: the boxes that an SSD, a YOLO cfg or a Detectron config finds in each picture."""
 
 import argparse
 from collections.abc import Iterator
@@ -10,18 +10,19 @@ from pycaffe_lite.cli import pictures
 from pycaffe_lite.cli.annotate import draw_boxes
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats.darknet import is_cfg
+from pycaffe_lite.formats.detectron import is_config
 
 COLUMNS = 7  # picture, class, score, and left, top, right and bottom as shares of the picture
 
 
 def detect_arguments(parser: argparse.ArgumentParser) -> None:
-    pictures.add_picture_options(parser)
+    pictures.add_picture_options(parser, "--cfg")
     parser.add_argument("--threshold", type=float, help="the least score to show (default: 0.5, and 0.25 for a cfg)")
     parser.add_argument("--letter_box", action="store_true", help="for a cfg: keep pictures' proportions")
 
 
 def detect(args: argparse.Namespace) -> None:
-    run: pictures.PictureRun
+    run: pictures.PictureJob
     if is_cfg(args.model):
         from pycaffe_lite.cli.darknet_pictures import DarknetDetection
 
@@ -29,6 +30,11 @@ def detect(args: argparse.Namespace) -> None:
         found = run.found(0.25 if args.threshold is None else args.threshold)
     elif args.letter_box:
         raise CaffeError("--letter_box is for Darknet's .cfg files.", where=args.model)
+    elif is_config(args.model):
+        from pycaffe_lite.cli.detectron import Detection
+
+        run = Detection(args)
+        found = run.found(0.5 if args.threshold is None else args.threshold)
     else:
         run = pictures.PictureRun(args)
         found = _found(run, 0.5 if args.threshold is None else args.threshold)

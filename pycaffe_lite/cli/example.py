@@ -28,6 +28,6 @@ def example(args: argparse.Namespace) -> None:
                 shutil.copyfile(path, target)
     except OSError as error:
         raise CaffeError(f"cannot copy the example: {error.strerror}.", where=error.filename) from None
-    main = next(path for pattern in ("*solver.prototxt", "*.cfg") for path in source.glob(pattern))
-    kind = "net" if main.suffix == ".cfg" else "solver"
+    main = next(path for pattern in ("*solver.prototxt", "*.cfg", "*.yaml") for path in source.glob(pattern))
+    kind = {".cfg": "net", ".yaml": "config"}.get(main.suffix, "solver")
     print(f"Copied {args.name} to {args.folder}. Its {kind} is {args.folder / main.name}.")

@@ -1,9 +1,13 @@
 """Options that several commands share."""
 
 import argparse
+import os
+import shutil
+import sys
+import sysconfig
 from typing import Any
 
-from pycaffe_lite.errors import CaffeError
+from pycaffe_lite.errors import CaffeError, import_extra
 from pycaffe_lite.log import warn_once
 
 _TRUTH = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(("false", "f", "no", "n", "0"), False)
@@ -34,8 +38,29 @@ def add_state_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--stage", type=comma_list, default=[], help="stages for those rules, separated by commas")
 
 
-def add_gpu_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--gpu", default="", help="the number of the GPU to run on")
+def add_gpu_option(parser: argparse.ArgumentParser, several: bool = False) -> None:
+    text = "the number of the GPU to run on" + "; or several, with commas, or all" * several
+    parser.add_argument("--gpu", *["--gpus"] * several, default="", help=text)
+
+
+def add_detectron_options(parser: argparse.ArgumentParser) -> Any:
+    group = parser.add_argument_group("with --cfg")
+    group.add_argument("pairs", metavar="KEY VALUE", nargs="*", help="settings that override the config's")
+    group.add_argument("--dataset", action="append", default=[], metavar="NAME=IMAGES,JSON", help="a COCO-style set")
+    group.add_argument("--data_dir", metavar="DIR", help="Detectron's data folder (default: detectron/datasets/data)")
+    return group
+
+
+def refuse(args: argparse.Namespace, chosen: str, *names: str) -> None:
+    """Raises if any of these options, which mean nothing beside the `chosen` one, was given."""
+    for name in filter(vars(args).get, names):
+        option = repr(args.pairs[0]) if name == "pairs" else f"--{name}"
+        raise CaffeError(f"{option} cannot be used with {chosen}.", hint="--help lists the options.")
+
+
+def require_weights(args: argparse.Namespace) -> None:
+    if not args.weights:
+        raise CaffeError("--model needs --weights, the trained weights.")
 
 
 def gpu_numbers(text: str) -> list[int]:
@@ -48,24 +73,41 @@ def gpu_numbers(text: str) -> list[int]:
     return [int(word) for word in text.split(",")]
 
 
+def start_ranks(args: argparse.Namespace) -> None:
+    """Joins the launcher's other ranks. With several GPUs and no launcher, this process becomes mpiexec."""
+    from pycaffe_lite import ranks
+
+    ranks.join()
+    if ranks.size > 1 or args.gpu in ("", "-1") or len(numbers := gpu_numbers(args.gpu)) < 2:
+        return
+    if len(set(numbers)) < len(numbers):
+        raise CaffeError("a GPU is named twice.", where=f"--gpu {args.gpu}")
+    import_extra("mpi4py", "mpi")
+    launcher = shutil.which("mpiexec", path=os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()]))
+    if not launcher:
+        raise CaffeError(
+            "several GPUs need mpiexec.", where=f"--gpu {args.gpu}", hint="Load MPI, or pip install mpich."
+        )
+    command = [launcher, "-n", str(len(numbers)), sys.executable, "-m", "pycaffe_lite", *args.words]
+    os.execve(launcher, command, os.environ | {"PYCAFFE_LITE_MPI": "1"})
+
+
 def choose_device(args: argparse.Namespace, solver_param: Any = None) -> None:
     """`--gpu` must find its GPU. A solver's `solver_mode: GPU` is only a wish."""
-    from pycaffe_lite import devices
+    from pycaffe_lite import devices, ranks
 
     if args.gpu not in ("", "-1"):
         try:
             numbers = gpu_numbers(args.gpu)
-            if len(numbers) != 1:
-                raise CaffeError(
-                    f"a process runs on one GPU, and this asks for {len(numbers)}.", hint="Give one number."
-                )
-            devices.use(devices.open_gpu(numbers[0]))
+            if len(numbers) > 1 and ranks.size == 1:
+                raise CaffeError(f"this command runs on one GPU, not {len(numbers)}.", hint="Give one number.")
+            devices.use(devices.open_gpu(numbers[ranks.local_rank % len(numbers)] if numbers else 0))
         except CaffeError as error:
             error.where, error.hint = f"--gpu {args.gpu}", f"{error.hint} Leave --gpu out to use the CPU.".strip()
             raise
     elif not args.gpu and solver_param and solver_param.HasField("solver_mode") and solver_param.solver_mode:
         try:
-            devices.set_device(solver_param.device_id)
+            devices.set_device(solver_param.device_id + ranks.local_rank)
         except CaffeError as error:
             warn_once(f"The solver's device_id is ignored: {error.message}")
         devices.set_mode_gpu()

@@ -17,7 +17,7 @@ from pycaffe_lite.data.imageset import with_progress
 from pycaffe_lite.data.lists import listed_pictures, numbered_lines
 from pycaffe_lite.data.prefetch import chunks, parallel_map
 from pycaffe_lite.errors import CaffeError
-from pycaffe_lite.formats.atomic import atomic_write, check_writable
+from pycaffe_lite.formats.atomic import check_writable, write_file
 from pycaffe_lite.formats.blobs import read_blob_file
 from pycaffe_lite.formats.files import open_input
 from pycaffe_lite.log import logger
@@ -50,10 +50,10 @@ def numbers(text: str) -> list[float]:
     return values
 
 
-def add_picture_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("pictures", metavar="PICTURE", nargs="+", type=Path, help="a picture, or a folder of them")
-    parser.add_argument("--model", required=True, help="the deploy prototxt, or another format's model")
-    parser.add_argument("--weights", required=True, help="the trained weights")
+def add_picture_options(parser: argparse.ArgumentParser, *aliases: str) -> None:
+    parser.add_argument("pictures", metavar="PICTURE", nargs="+", help="a picture, or a folder of them")
+    parser.add_argument("--model", *aliases, required=True, help="the deploy prototxt, or another format's model")
+    parser.add_argument("--weights", help="the trained weights, unless the model has its own")
     parser.add_argument("--labels", type=Path, metavar="FILE", help="the classes' names, one a line from class 0")
     parser.add_argument(
         "--mean", default="0", help="to subtract: a .binaryproto or .npy file, or values such as 104,117,123"
@@ -71,14 +71,58 @@ def add_picture_options(parser: argparse.ArgumentParser) -> None:
     options.add_gpu_option(parser)
 
 
-class PictureRun:
-    """A trained net and the pictures to put through it, both checked before any work starts."""
+class PictureJob:
+    """The pictures to look at, checked before any work starts, and the report on them."""
 
     def __init__(self, args: argparse.Namespace) -> None:
         self.args = args
-        self.files = _find_pictures(args.pictures)
+        self.files = _find_pictures(list(map(Path, args.pictures)))
         self.copies = _plan_copies(self.files, args.annotate, args.overwrite) if args.annotate else {}
         self.labels = _read_labels(args.labels) if args.labels else []
+
+    def read(self, path: Path, color: bool = True) -> np.ndarray | None:
+        try:
+            return images.read_image(path, color)
+        except CaffeError as error:
+            logger.warning(f"Skipped {error.where or path}: {error.message}")
+            return None
+
+    def finding(self, index: int, score: float) -> Finding:
+        label = self.labels[index] if index < len(self.labels) else str(index)
+        return {"class": index, "label": label, "score": float(f"{score:.6g}")}
+
+    def report(self, results: Iterable[tuple[Path, list[Finding]]], key: str, draw: Callable[..., np.ndarray]) -> None:
+        """Prints each picture's findings. `draw(image, findings)` gives its annotated copy."""
+
+        def annotate(result: tuple[Path, list[Finding]]) -> tuple[Path, list[Finding]]:
+            copy = self.copies[result[0]]
+            content = images.encode_image(
+                draw(images.read_image(result[0]), result[1]), images.format_of(copy.name) or "PNG"
+            )
+            check_writable(copy.parent)
+            write_file(copy, content)
+            return result
+
+        done = 0
+        for path, findings in parallel_map(annotate, results, 1) if self.copies else results:
+            if self.args.json:
+                print(",\n " if done else "[", json.dumps({"file": str(path), key: findings}), sep="", end="")
+            for each in () if self.args.json else findings:
+                print(path, f"{each['score']:.4f}", each["label"], *each.get("box", ()), sep="\t")
+            done += 1
+        if self.args.json:
+            print("]" if done else "[]")
+        if done < len(self.files):
+            raise CaffeError(f"{len(self.files) - done} of the {len(self.files)} pictures could not be read.")
+
+
+class PictureRun(PictureJob):
+    """Puts the pictures through a trained net that takes one size."""
+
+    def __init__(self, args: argparse.Namespace) -> None:
+        if not args.model.lower().endswith(".onnx"):
+            options.require_weights(args)
+        super().__init__(args)
         self.net = self.load_net()
         self.input = self.net.blobs[self.net.inputs[0]]
         self.output = self.net.blobs[args.blob or [name for tops in self.net.top_names.values() for name in tops][-1]]
@@ -111,10 +155,6 @@ class PictureRun:
         """A BGR or grey picture, resized and in the net's order of channels."""
         return images.resize_image(image, *resized)[:: -1 if self.args.rgb else 1]
 
-    def finding(self, index: int, score: float) -> Finding:
-        label = self.labels[index] if index < len(self.labels) else str(index)
-        return {"class": index, "label": label, "score": float(f"{score:.6g}")}
-
     def batches(self, resized: Size) -> Iterator[tuple[list[Picture], np.ndarray]]:
         """Pictures and the net's output for them. Each is resized, and the input is cut from its centre."""
         batch_size, channels, height, width = self.input.shape
@@ -123,10 +163,7 @@ class PictureRun:
         mean = self.mean[crop] if self.mean.shape[1:] == resized else self.mean.mean((1, 2), keepdims=True)
 
         def read(path: Path) -> Picture | None:
-            try:
-                image = images.read_image(path, color=channels == 3)
-            except CaffeError as error:
-                logger.warning(f"Skipped {error.where or path}: {error.message}")
+            if (image := self.read(path, color=channels == 3)) is None:
                 return None
             pixels = self.pixels(image, resized)[crop]
             return Picture(path, image.shape[1:], (pixels - mean) * self.scale)
@@ -141,31 +178,6 @@ class PictureRun:
                     "the net's results are not finite.", where=batch[0].path, hint="Check --mean and --scale."
                 )
             yield batch, output
-
-    def report(self, results: Iterable[tuple[Path, list[Finding]]], key: str, draw: Callable[..., np.ndarray]) -> None:
-        """Prints each picture's findings. `draw(image, findings)` gives its annotated copy."""
-
-        def annotate(result: tuple[Path, list[Finding]]) -> tuple[Path, list[Finding]]:
-            copy = self.copies[result[0]]
-            content = images.encode_image(
-                draw(images.read_image(result[0]), result[1]), images.format_of(copy.name) or "PNG"
-            )
-            check_writable(copy.parent)
-            with atomic_write(copy) as temporary:
-                temporary.write_bytes(content)
-            return result
-
-        done = 0
-        for path, findings in parallel_map(annotate, results, 1) if self.copies else results:
-            if self.args.json:
-                print(",\n " if done else "[", json.dumps({"file": str(path), key: findings}), sep="", end="")
-            for each in () if self.args.json else findings:
-                print(path, f"{each['score']:.4f}", each["label"], *each.get("box", ()), sep="\t")
-            done += 1
-        if self.args.json:
-            print("]" if done else "[]")
-        if done < len(self.files):
-            raise CaffeError(f"{len(self.files) - done} of the {len(self.files)} pictures could not be read.")
 
 
 def _find_pictures(given: list[Path]) -> dict[Path, Path]:

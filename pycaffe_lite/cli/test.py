@@ -9,14 +9,25 @@ from pycaffe_lite.log import logger
 
 
 def test_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", required=True, help="the net prototxt, with a data layer for the TEST phase")
-    parser.add_argument("--weights", required=True, help="the trained weights")
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("--model", help="the net prototxt, with a data layer for the TEST phase")
+    source.add_argument("--cfg", help="a Detectron config")
+    parser.add_argument("--weights", help="the trained weights")
     parser.add_argument("--iterations", type=options.positive, default=50, help="the batches to score (default: 50)")
     options.add_state_options(parser)
     options.add_gpu_option(parser)
+    options.add_detectron_options(parser)
 
 
 def test(args: argparse.Namespace) -> None:
+    if args.cfg:
+        from pycaffe_lite.cli import detectron
+
+        options.refuse(args, "--cfg", "level", "stage")
+        detectron.test(args)
+        return
+    options.refuse(args, "--model", "pairs", "dataset", "data_dir")
+    options.require_weights(args)
     from pycaffe_lite.net import Net
     from pycaffe_lite.solvers.scores import Scores
 

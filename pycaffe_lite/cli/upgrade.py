@@ -6,7 +6,7 @@ import os
 from google.protobuf.message import DecodeError
 
 from pycaffe_lite.errors import CaffeError
-from pycaffe_lite.formats.atomic import atomic_write
+from pycaffe_lite.formats.atomic import write_file
 from pycaffe_lite.formats.hdf5 import is_hdf5
 from pycaffe_lite.formats.mix_ups import WEIGHTS, damaged, map_snapshot
 from pycaffe_lite.formats.prototxt import read_net, read_solver, to_text
@@ -57,6 +57,5 @@ def upgrade_net_proto_binary(args: argparse.Namespace) -> None:
 def _write(args: argparse.Namespace, content: bytes) -> None:
     if os.path.lexists(args.output) and not args.overwrite:
         raise CaffeError("this file already exists.", where=args.output, hint="Add --overwrite to replace it.")
-    with atomic_write(args.output) as temporary:
-        temporary.write_bytes(content)
+    write_file(args.output, content)
     logger.info(f"Wrote {args.output}")

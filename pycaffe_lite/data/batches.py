@@ -34,6 +34,12 @@ def generator(seed: int, draw: Draw, *counters: int) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(draw, *counters)))
 
 
+def uniform_rows(seed: int, draw: Draw, first: int, count: int, width: int) -> np.ndarray:
+    """Rows of an endless table, so that a record's draws do not depend on the size of the batches."""
+    bits = np.random.PCG64(np.random.SeedSequence(seed, spawn_key=(draw,)))
+    return np.random.Generator(bits.advance(first * width)).random((count, width))
+
+
 def permutation(size: int, seed: int, draw: Draw, *counters: int) -> np.ndarray:
     return generator(seed, draw, *counters).permutation(size)
 

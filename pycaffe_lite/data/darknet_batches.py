@@ -86,7 +86,7 @@ class Batches:
         numbers = [self._number(seed, index * count + i) for i in range(count)]
 
         def make(i: int) -> np.ndarray | int:
-            return self.sample(images[i], numbers[i], generator(seed, Draw.AUGMENT, index, i))
+            return self.sample(images[i], numbers[i], generator(seed, Draw.AUGMENT, index * count + i))
 
         truths[:] = list(map_batch(make, range(count)))
         return images, truths

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import sys
 import tarfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -16,7 +15,8 @@ from pycaffe_lite.data.idx import read_idx_pair
 from pycaffe_lite.data.images import read_bytes
 from pycaffe_lite.data.imageset import with_progress
 from pycaffe_lite.data.records import raw_record
-from pycaffe_lite.errors import CaffeError, import_extra
+from pycaffe_lite.errors import CaffeError
+from pycaffe_lite.formats.downloads import download
 from pycaffe_lite.log import logger
 
 Fetch = Callable[[str], Path]  # from a published file's name to its place on disk
@@ -139,9 +139,5 @@ def _warn_if_not_published(path: Path, name: str) -> None:
 
 
 def _download(url: str, md5: str, path: Path) -> None:
-    pooch = import_extra("pooch", "hub")
-    try:
-        pooch.retrieve(url, f"md5:{md5}", fname=path.name, path=path.parent, progressbar=sys.stderr.isatty())
-    except (OSError, ValueError) as error:  # the network's errors, and a wrong checksum
-        hint = f"Try again, name a mirror with --url, or put the file in {str(path.parent)!r} yourself."
-        raise CaffeError(f"cannot download {url}: {error}", hint=hint) from None
+    hint = f"Try again, name a mirror with --url, or put the file in {str(path.parent)!r} yourself."
+    download(url, path.parent, hint, path.name, md5)

@@ -1,5 +1,6 @@
 """Decoding, resizing and encoding pictures, with the results that Caffe gets from OpenCV."""
 
+import contextlib
 import io
 import os
 from pathlib import Path
@@ -39,6 +40,17 @@ def read_bytes(path: Path) -> bytes:
 
 def read_image(path: Path, color: bool = True) -> np.ndarray:
     return decode_image(read_bytes(path), color, path)
+
+
+def read_size(path: Path) -> tuple[int, int]:
+    """The height and width that `read_image` would give, mostly from the header alone."""
+    from PIL import Image
+
+    with open_input(path) as file, contextlib.suppress(Exception):
+        picture = Image.open(file, formats=_FORMAT_NAMES)
+        if (picture.format == "PNG" and "exif" not in picture.info) or picture.getexif().get(_EXIF_ORIENTATION, 1) == 1:
+            return picture.height, picture.width
+    return read_image(path).shape[1:]  # it is turned, or this says what is wrong with it
 
 
 def decode_image(content: bytes, color: bool | None, where: object = "") -> np.ndarray:

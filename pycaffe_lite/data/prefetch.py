@@ -12,12 +12,12 @@ from typing import TypeVar
 
 import numpy as np
 
+from pycaffe_lite import ranks
 from pycaffe_lite.data.batches import BatchSource
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 SMALL_BATCH_BYTES = 1 << 20
 MAX_AHEAD_BYTES = 1 << 30
 MAX_AHEAD_BATCHES = 32
@@ -36,8 +36,8 @@ class Prefetcher:
         self._expected = (-1, -1)
         self._process = -1
 
-    def get(self, seed: int, index: int) -> Sequence[np.ndarray]:
-        """The batch, or the error that making it raised."""
+    def get(self, seed: int, index: int, step: int = 1) -> Sequence[np.ndarray]:
+        """The batch, or the error that making it raised. The next to be asked for should be `step` further on."""
         if not self.depth:
             return self.source.batch(seed, index)
         if self._process != os.getpid():  # first use, or a forked child, which inherits no threads
@@ -47,10 +47,14 @@ class Prefetcher:
                 self._ahead.pop().cancel()
         self._expected = (-1, -1)  # an interrupt here must not leave the queue out of step
         while len(self._ahead) <= self.depth:
-            self._ahead.append(self._thread.submit(self.source.batch, seed, index + len(self._ahead)))
+            self._ahead.append(self._thread.submit(self.source.batch, seed, index + step * len(self._ahead)))
         batch = self._ahead.popleft()
-        self._expected = (seed, index + 1)
+        self._expected = (seed, index + step)
         return batch.result()
+
+    @property
+    def ready(self) -> int:
+        return sum(batch.done() for batch in self._ahead)
 
     def _start(self) -> None:
         self._process = os.getpid()
@@ -66,7 +70,7 @@ def _cancel(futures: Iterable[Future[Result]]) -> None:
 
 @functools.cache
 def _pool(process: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(CORES, "decode")
+    return ThreadPoolExecutor(ranks.cores(), "decode")
 
 
 def chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
@@ -82,7 +86,7 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item], chun
     try:
         for chunk in chunks(items, chunk_size):
             running.append(pool.submit(list, map(function, chunk)))
-            if len(running) > 2 * CORES:
+            if len(running) > 2 * ranks.cores():
                 yield from running.popleft().result()
         while running:
             yield from running.popleft().result()
@@ -92,4 +96,4 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item], chun
 
 def map_batch(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     """`parallel_map` in chunks small enough to give every core a part of one batch."""
-    return parallel_map(function, items, min(8, math.ceil(len(items) / (2 * CORES))))
+    return parallel_map(function, items, min(8, math.ceil(len(items) / (2 * ranks.cores()))))

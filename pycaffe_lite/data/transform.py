@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pycaffe_lite.data.batches import Draw, empty_batch, generator
+from pycaffe_lite.data.batches import Draw, empty_batch, uniform_rows
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats.blobs import read_blob_file
 from pycaffe_lite.paths import find
@@ -65,7 +65,7 @@ class Transform:
         if isinstance(images, np.ndarray) and not (self.crop_size or self.mirror):
             np.subtract(images, mean, out=batch)
         else:
-            draws = generator(seed, Draw.AUGMENT, index).random((count, 3)).tolist()
+            draws = uniform_rows(seed, Draw.AUGMENT, index * count, count, 3).tolist()
             for position, (image, (down, across, flip)) in enumerate(zip(itertools.chain([first], rest), draws)):
                 if image.shape != first.shape:
                     self._check_same_output(image.shape, first.shape, locate(position))

@@ -44,6 +44,11 @@ def atomic_write(path: PathLike, keep_old: bool = False) -> Iterator[Path]:
             temporary.unlink()
 
 
+def write_file(path: PathLike, content: bytes, keep_old: bool = False) -> None:
+    with atomic_write(path, keep_old) as temporary:
+        temporary.write_bytes(content)
+
+
 def check_writable(folder: PathLike) -> None:
     """Creates the folder if need be, and proves that a file can be written in it."""
     try:

@@ -73,6 +73,7 @@ class Layer(UserLayer):
         self.hidden: dict[str, Blob] = {}  # what forward leaves for backward
         self.state: Blobs = []  # what one forward leaves for the next; it goes into snapshots
         self.counters = np.array([seeds.next_seed(), 0], np.int64)
+        self.rank, self.ranks = 0, 1  # it makes one of every `ranks` passes, and other processes make the rest
         self.runs_backward = True
 
     def __repr__(self) -> str:
@@ -84,8 +85,16 @@ class Layer(UserLayer):
 
     @property
     def passes(self) -> int:
-        """The forward passes so far, for layers that are random or on the host. Resuming restores it and the seed."""
+        """The number of the next pass, for layers that are random or on the host. Resuming restores it and the seed."""
         return int(self.counters[1])
+
+    def go_to_pass(self, count: int) -> None:
+        """Goes on from where all ranks together have made this many passes."""
+        self.counters[1] = count + self.rank
+
+    def share_passes(self, rank: int, ranks: int) -> None:
+        self.rank, self.ranks = rank, ranks
+        self.go_to_pass(0)
 
     @property
     def kernels(self) -> Any:

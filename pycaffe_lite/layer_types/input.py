@@ -83,7 +83,7 @@ class MemoryData(Source):
         self.require(labels.size == len(data), f"there are {len(data)} samples and {labels.size} labels.")
         self.require(len(data) and not len(data) % batch, f"{len(data)} samples are not whole batches of {batch}.")
         if self.arrays:  # the first arrays go on from where a restored snapshot left off
-            self.counters[1] = 0
+            self.go_to_pass(0)
         self.arrays = data, labels.reshape(-1, 1, 1, 1)  # Caffe's labels too gain these axes once they are filled
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:

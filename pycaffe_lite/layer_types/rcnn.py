@@ -16,6 +16,19 @@ from pycaffe_lite.layer_types.ssd import BoxLayer
 FARTHEST = 1 << 24  # float32 counts pixels exactly this far
 
 
+def read_regions(layer: Layer, blob: Blob, images: int, farthest: float = FARTHEST) -> np.ndarray:
+    """Rows that start with image, x1, y1, x2 and y2, checked so that kernels can trust them."""
+    rows = blob.read().reshape(blob.shape[0], blob.count_from(1))
+    for is_right, problem in [
+        ((rows[:, 0] >= 0) & (rows[:, 0] < images), f"its image must be from 0 to {images - 1}"),
+        ((abs(rows[:, 1:5]) <= farthest).all(1), f"its corners must be within {farthest:,.0f} of the origin"),
+    ]:
+        if not is_right.all():
+            row = is_right.argmin()
+            raise layer.error(f"region {row} of bottom {blob.name!r} is {rows[row].tolist()}: {problem}.")
+    return rows
+
+
 @register()
 class Proposal(BoxLayer):
     """Faster R-CNN's regions, from anchors' scores, their offsets and each image's (height, width, scale).
@@ -110,21 +123,14 @@ class RegionPooling(Layer):
     def bins(self, bottom: Blobs, top: Blobs) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each region's image, and the rows and the columns that its bins span. Kernels can trust them."""
         self.reshape(bottom, top)  # a shape may be changed between forward and backward
-        x, regions = bottom[0], bottom[1].read().reshape(-1, 5)
-        images, farthest = regions[:, 0], FARTHEST / max(1, float(self.scale))
-        for is_right, problem in [
-            ((images >= 0) & (images < x.num), f"its image must be from 0 to {x.num - 1}"),
-            ((abs(regions[:, 1:]) <= farthest).all(1), f"its corners must be within {farthest:,.0f} of the origin"),
-        ]:
-            if not is_right.all():
-                row = is_right.argmin()
-                raise self.error(f"region {row} of bottom {bottom[1].name!r} is {regions[row].tolist()}: {problem}.")
+        x = bottom[0]
+        regions = read_regions(self, bottom[1], x.num, FARTHEST / max(1, float(self.scale)))
         spans = []
         for axis, corners in enumerate((regions[:, 2::2], regions[:, 1::2])):
             edges, origin = self.edges(corners, axis)
             span = np.stack([np.floor(edges[:, :-1]) + origin, np.ceil(edges[:, 1:]) + origin], -1)
             spans.append(span.clip(0, x.shape[2 + axis]))
-        return images, spans[0], spans[1]
+        return regions[:, 0], spans[0], spans[1]
 
     def divide(self, sizes: np.ndarray, axis: int) -> np.ndarray:
         """In float32 and in the forks' order, which decide the side of a pixel that an edge falls on."""

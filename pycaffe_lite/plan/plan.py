@@ -1,12 +1,13 @@
 """A net's steps, and the passes that run them."""
 
+import functools
 import itertools
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from pycaffe_lite import kernels
 from pycaffe_lite.blob import Blob
 from pycaffe_lite.errors import CaffeError
-from pycaffe_lite.kernels.recording import Recorder
+from pycaffe_lite.kernels.recording import Recorder, on_host
 from pycaffe_lite.layer_types.python import Python
 from pycaffe_lite.plan import memory
 from pycaffe_lite.plan.fusion import fuse
@@ -49,7 +50,13 @@ class Plan:
         self._singles: dict[Node, Step] = {}
         self._passes: dict[object, list[Segment]] = {}
         self._ran_in_pieces: frozenset[Step] = frozenset()
+        self._on_gradients: Callable[[int], object] | None = None
         self.recorder = Recorder()
+
+    def report_gradients(self, callback: Callable[[int], object]) -> None:
+        """Has backward passes call this, with a layer's number, as they finish each layer that has parameters."""
+        self._on_gradients = callback
+        self._passes.clear()
 
     def reshape(self) -> None:
         for step in self._forward_steps(0, len(self.nodes) - 1):
@@ -84,8 +91,8 @@ class Plan:
 
     def segments(self, steps: list[Step], backward: bool, replaced: Sequence[Blob] = ()) -> list[Segment]:
         segments: list[Segment] = []
-        for on_host, group in itertools.groupby(steps, lambda step: step.on_host):
-            if on_host:
+        for is_host, group in itertools.groupby(steps, lambda step: step.on_host):
+            if is_host:
                 segments += [OnHost(step, self.loans, backward) for step in group]
             else:
                 segments.append(Recorded(list(group), self.recorder, backward, replaced))
@@ -126,6 +133,9 @@ class Plan:
                 steps += restore, *reversed(self._pieces(step, first, last))
             elif _covers(step, first, last):
                 steps.append(step)
+            if self._on_gradients and step.parameters and first <= step.nodes[0].index <= last:
+                report = functools.partial(self._on_gradients, step.nodes[0].index)
+                steps.append(Call(functools.partial(on_host, report), []))
         return steps
 
     def _replaced_gradients(self) -> list[Blob]:

@@ -47,7 +47,7 @@ class Recorded:
     def __init__(self, steps: list[Step], recorder: Recorder, backward: bool, replaced: Sequence[Blob] = ()) -> None:
         self.steps, self.recorder, self.backward, self.replaced = steps, recorder, backward, replaced
         layers = [layer for step in steps for layer in step.layers if not backward]
-        self._counters = [layer.counters for layer in layers if layer.is_random]
+        self._random = [layer for layer in layers if layer.is_random]
         self._changed = [blob for layer in layers if layer.changes_blobs for blob in layer.blobs]
         self._checked_at: object = None
         self._layout: list[object] = []
@@ -58,8 +58,8 @@ class Recorded:
         if self._versions != [storage.version for storage in self._sources]:
             self._refresh()
         self.program.run()
-        for counters in self._counters:
-            counters[1] += 1
+        for layer in self._random:
+            layer.counters[1] += layer.ranks
         for blob in self._changed:
             blob.data_tensor.storage.version += 1
 
@@ -142,7 +142,7 @@ class OnHost:
             self.node.backward()
         else:
             self.node.forward()
-            self.node.layer.counters[1] += 1
+            self.node.layer.counters[1] += self.node.layer.ranks
 
 
 Segment = Recorded | OnHost

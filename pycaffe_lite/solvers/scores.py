@@ -1,14 +1,17 @@
 """The means of a net's outputs over some passes, logged as Caffe logs them."""
 
+from collections.abc import Callable
+
 import numpy as np
 
+from pycaffe_lite import ranks
 from pycaffe_lite.log import logger
 from pycaffe_lite.net import Net
 
 
 class Scores:
     def __init__(self, net: Net) -> None:
-        self.net, self.passes = net, 0
+        self.net, self.passes, self.loss = net, 0, 0.0
         self.totals: dict[str, np.ndarray] = {}
 
     def add(self) -> "Scores":
@@ -22,10 +25,37 @@ class Scores:
             )
         return self
 
+    def merge(self) -> "Scores":
+        """Counts the other ranks' passes too. An output whose size differs between them stays rank 0's."""
+        shares = [share for share in ranks.gather("the scores", (self.passes, self.totals)) if share[0]]
+        self.passes = sum(passes for passes, _ in shares)
+        for name, first in shares[0][1].items() if shares else ():
+            alike = [(passes, totals[name]) for passes, totals in shares if totals[name].size == first.size]
+            self.totals[name] = np.sum([t for _, t in alike], 0) * (self.passes / sum(passes for passes, _ in alike))
+        return self
+
+    def means(self) -> dict[str, np.ndarray]:
+        return {name: totals / self.passes for name, totals in self.totals.items()}
+
     def log(self, prefix: str) -> None:
         """`prefix` may hold `{index}`, the number of the value among all outputs."""
-        means = ((name, total / self.passes) for name, totals in self.totals.items() for total in totals)
-        for index, (name, mean) in enumerate(means):
+        for index, (name, mean) in enumerate((name, mean) for name, means in self.means().items() for mean in means):
             weight = self.net.blob_loss_weights[name]
             share = f" (* {weight:g} = {weight * mean:g} loss)" if weight else ""
             logger.info(f"{prefix.format(index=index)}{name} = {mean:g}{share}")
+
+
+def score_net(net: Net, iterations: int, is_stopped: Callable[[], bool]) -> Scores:
+    """Makes that many passes in all, shared among the ranks if the net's layers are. Fewer mean that it was stopped."""
+    layers, scores, loss = [node.layer for node in net.plan.nodes], Scores(net), 0.0
+    rank, size = (layers[0].rank, layers[0].ranks) if layers else (0, 1)
+    starts = [layer.passes - rank for layer in layers]
+    for _ in range(rank, iterations if size > 1 or not ranks.rank else 0, size):
+        if is_stopped():
+            break
+        loss += net._forward(0, len(layers) - 1)
+        scores.add()
+    for layer, start in zip(layers, starts):
+        layer.go_to_pass(start + iterations)
+    scores.loss = float(ranks.meet("the end of a test", loss)[0].sum()) / iterations
+    return scores.merge()

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from pycaffe_lite import kernels
+from pycaffe_lite import kernels, ranks
 from pycaffe_lite.blob import Blob
 from pycaffe_lite.errors import CaffeError, did_you_mean
 from pycaffe_lite.kernels.formulas import multiply
@@ -34,10 +34,10 @@ class Updater:
         (self._measure,), (self._update,) = (plan.segments([Call(f, blobs)], False) for f in (self._norm, self._rules))
 
     def apply(self, iteration: int, rate: float) -> None:
-        p, scale, correction = self.param, 1 / self.param.iter_size, 1.0
+        p, scale, correction = self.param, 1 / (self.param.iter_size * ranks.size), 1.0
         if p.clip_gradients >= 0:
             self._measure.run()
-            if (norm := math.sqrt(self._changing.read()[3])) > p.clip_gradients:
+            if (norm := math.sqrt(self._changing.read()[3]) / ranks.size) > p.clip_gradients:
                 scale *= p.clip_gradients / norm
                 logger.info(
                     f"Gradient clipping: scaling down gradients (L2 norm {norm:g} > {p.clip_gradients:g})"
@@ -49,6 +49,10 @@ class Updater:
         self._update.run()
         for _, each in self._moving:
             each.blob.data_tensor.storage.version += 1
+
+    def scale_history(self, factor: float) -> None:
+        for i, _ in self._moving:
+            kernels.backend().apply(multiply, self.history[i].values, self.history[i].values, factor)
 
     def _norm(self) -> None:
         k, total = kernels.backend(), self._changing.values[3, ...]

@@ -3,7 +3,8 @@ import threading
 
 import pytest
 
-from pycaffe_lite.data.prefetch import CORES, Prefetcher, parallel_map
+from pycaffe_lite import ranks
+from pycaffe_lite.data.prefetch import Prefetcher, parallel_map
 from pycaffe_lite.errors import CaffeError
 
 
@@ -58,4 +59,4 @@ def test_parallel_map_keeps_order_and_reads_little_ahead():
     squares = parallel_map(lambda x: x * x, numbers, 3)
 
     assert [next(squares) for _ in range(20)] == [x * x for x in range(20)]
-    assert next(numbers) <= 21 + 3 * 2 * CORES
+    assert next(numbers) <= 21 + 3 * 2 * ranks.cores()

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pycaffe_lite import boxes
+from pycaffe_lite import boxes, ranks
 from pycaffe_lite.data.darknet_batches import fit_picture, fitted_size
 from pycaffe_lite.data.images import read_image
 from pycaffe_lite.data.prefetch import parallel_map
@@ -96,13 +96,15 @@ class BoxFinder:
         return rows[np.argsort(-rows[:, 1], kind="stable")]
 
     def average_precisions(self, pictures: list[Path], truths: list[np.ndarray], least_iou: float = 0.5) -> np.ndarray:
-        """For each class. As in Darknet, one that no picture shows scores 0."""
-        results = []
-        for size, truth in zip(run_pictures(self.net, pictures, self.fit), truths):
+        """For each class. As in Darknet, one that no picture shows scores 0. Ranks share the pictures."""
+        results, own = [np.empty((0, 4))], range(ranks.rank, len(pictures), ranks.size)
+        for size, number in zip(run_pictures(self.net, [pictures[i] for i in own], self.fit), own):
             rows = self.find(size, SCORING_THRESHOLD)
-            results.append(np.column_stack([rows[:, :2], hits(rows, truth, least_iou)]))
-        found, labels = np.concatenate(results), np.concatenate(truths)[:, 4]
-        found = found[np.argsort(-found[:, 1], kind="stable")]
+            results.append(
+                np.column_stack([rows[:, :2], hits(rows, truths[number], least_iou), np.full(len(rows), number)])
+            )
+        found, labels = np.concatenate(ranks.gather("scoring", np.concatenate(results))), np.concatenate(truths)[:, 4]
+        found = found[np.lexsort((found[:, 3], -found[:, 1]))]
         return np.array(
             [average_precision(found[found[:, 0] == i, 2], (labels == i).sum()) for i in range(self.classes)]
         )

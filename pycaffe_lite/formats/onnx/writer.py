@@ -10,7 +10,7 @@ from onnx import TensorProto, helper
 from pycaffe_lite import __version__
 from pycaffe_lite.blob import Blob
 from pycaffe_lite.errors import CaffeError, import_extra
-from pycaffe_lite.formats.atomic import atomic_write
+from pycaffe_lite.formats.atomic import write_file
 from pycaffe_lite.formats.onnx import write_detection, write_layers  # noqa: F401  (they fill WRITERS)
 from pycaffe_lite.formats.onnx.builder import IR_VERSION, OPSET, WRITERS, Graph
 from pycaffe_lite.graph.names import Names
@@ -27,8 +27,7 @@ def write_onnx(net: Net, path: PathLike) -> None:
     """The batch is dynamic, and the other sizes are the net's present ones. Blobs keep their names."""
     with net.plan.loans:  # takes in what the user has written to the parameters
         content = _to_onnx(net).SerializeToString()
-    with atomic_write(path) as temporary:
-        temporary.write_bytes(content)
+    write_file(path, content)
 
 
 def _to_onnx(net: Net) -> Any:

@@ -13,12 +13,15 @@ from pycaffe_lite.kernels.random import random_bits, random_uniform
 
 @kernel
 def _uniform(job: int, scratch: Floats, target: Floats, count: int, counters: Ints) -> None:
-    key = random_bits(counters[0], counters[1])
+    key, first = random_bits(counters[0], 0), counters[1] * count
     for i in range(job * JOB_SIZE, min(count, (job + 1) * JOB_SIZE)):
-        target[i] = random_uniform(key, i)
+        target[i] = random_uniform(key, first + i)
 
 
 def uniform(target: np.ndarray, counters: np.ndarray) -> None:
-    """Numbers in [0, 1), decided by each one's C-order index and the int64 pair (seed, passes), read at run time."""
+    """Numbers in [0, 1), from the int64 pair (seed, passes), which is read at run time.
+
+    Passes take consecutive stretches of one stream, in C order, so two half batches get what a whole one does.
+    """
     with writing(target, contiguous=True) as target:
         launch(_uniform, ceil_div(target.size, JOB_SIZE), target, target.size, counters)

@@ -6,6 +6,8 @@ from typing import Any
 import llvmlite.binding as llvm
 from numba.core import codegen, config
 
+from pycaffe_lite import ranks
+
 _settings: Any = config  # numba's environment variables
 
 TRIPLE = llvm.get_process_triple()
@@ -24,4 +26,4 @@ REGISTERS = 32 if LANES == 16 or not IS_X86 else 16
 TILE_ROWS = {1: 8, 2: 8, 3: 6, 4: 6} if REGISTERS == 32 else {1: 8, 2: 6}
 TILE_VECTORS = max(TILE_ROWS)
 
-THREADS: int = _settings.NUMBA_NUM_THREADS
+THREADS: int = _settings.NUMBA_NUM_THREADS if "NUMBA_NUM_THREADS" in os.environ else ranks.cores()

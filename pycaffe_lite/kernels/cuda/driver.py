@@ -120,8 +120,16 @@ class Gpu(Device):
         stream = self._copies if writer else self.stream
         if writer:
             self.call("cuStreamWaitEvent", stream, writer.done.handle, 0)
-        self.call("cuMemcpyDtoHAsync", target, source, size, stream)
-        self.call("cuStreamSynchronize", stream)
+        if size <= SMALL_COPY:
+            self.call("cuMemcpyDtoHAsync", target, source, size, stream)
+            self.call("cuStreamSynchronize", stream)
+            return
+        for start in range(0, size, STAGE_SIZE):
+            count, (pinned, _, free) = min(STAGE_SIZE, size - start), self._next_stage()
+            self.call("cuEventSynchronize", free.handle)
+            self.call("cuMemcpyDtoHAsync", pinned, source + start, count, stream)
+            self.call("cuStreamSynchronize", stream)
+            ctypes.memmove(target + start, pinned, count)
 
     def function(self, launch: Launch) -> Any:
         entry, cubin = compiler.binary(launch, self.capability)

@@ -105,10 +105,10 @@ device_function(random_uniform)
 
 
 def _uniform(target: Value, counters: Value, count: int, axes: Value) -> None:
-    key = random_bits(counters[0], counters[1])
+    key, first = random_bits(counters[0], 0), counters[1] * count
     for index in range(cuda.grid(1), count, cuda.gridsize(1)):
         offset, number = locate(axes, index)
-        target[offset] = random_uniform(key, number)
+        target[offset] = random_uniform(key, first + number)
 
 
 def uniform(target: np.ndarray, counters: np.ndarray) -> None:

@@ -1,0 +1,118 @@
+"""`train --cfg`, `test --cfg` and `detect --cfg`, which take Detectron's configs."""
+
+import argparse
+import gc
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from pycaffe_lite import ranks
+from pycaffe_lite.cli import options
+from pycaffe_lite.cli.pictures import PictureJob, Size
+from pycaffe_lite.cli.running import run_solver
+from pycaffe_lite.data import coco
+from pycaffe_lite.data.imageset import with_progress
+from pycaffe_lite.data.prefetch import parallel_map
+from pycaffe_lite.detectron import evaluation
+from pycaffe_lite.detectron.batches import class_numbers
+from pycaffe_lite.detectron.inference import ObjectFinder, Prepared
+from pycaffe_lite.detectron.solver import FINAL, DetectronSolver, training_folder
+from pycaffe_lite.errors import CaffeError
+from pycaffe_lite.formats.detectron.config import Config, read_config
+from pycaffe_lite.formats.detectron.model import check_family
+from pycaffe_lite.log import logger
+
+
+def _config(args: argparse.Namespace) -> Config:
+    config = read_config(args.cfg, args.pairs)
+    check_family(config)
+    return config
+
+
+def _datasets(args: argparse.Namespace, config: Config, phase: str) -> list[coco.CocoSet]:
+    given = {}
+    for text in args.dataset:
+        if not (match := re.fullmatch(r"([^=/\\]+)=(.+),(.+)", text)):
+            raise CaffeError(
+                f"--dataset {text!r} is not NAME=IMAGES,JSON.", hint="For example: train=images,train.json"
+            )
+        given[match[1]] = Path(match[2]).expanduser(), Path(match[3]).expanduser()
+    names, root = list(map(str, config[f"{phase}.DATASETS"])), args.data_dir or coco.DEFAULT_ROOT
+    return [coco.CocoSet(name, coco.locate(name, given, root), config["TRAIN.GT_MIN_AREA"]) for name in names]
+
+
+def train(args: argparse.Namespace) -> None:
+    config = _config(args)
+    config["TRAIN.WEIGHTS"] = ",".join(args.weights or ()) or config["TRAIN.WEIGHTS"]
+    options.start_ranks(args)
+    options.choose_device(args)
+    tests, final = [] if args.skip_test else _datasets(args, config, "TEST"), training_folder(config) / FINAL
+    if any(dataset.annotations for dataset in tests):
+        evaluation.scoring_library()
+    if config["TRAIN.AUTO_RESUME"] and final.exists():
+        logger.info(f"{final} exists, so there is nothing to train. For a new run, change OUTPUT_DIR.")
+    elif not _train(args, config, tests):
+        return
+    if tests:
+        gc.collect()  # frees the solver
+        _test(ObjectFinder(config, final), tests)
+
+
+def _train(args: argparse.Namespace, config: Config, tests: list[coco.CocoSet]) -> bool:
+    """Returns whether it got to the end."""
+    solver = DetectronSolver(config, _datasets(args, config, "TRAIN"))
+    for dataset in tests:
+        class_numbers(dataset, config, solver.classes)
+    solver.start()
+    run_solver(solver, args, append=solver.iter > 0)
+    return solver.iter >= solver.param.max_iter
+
+
+def test(args: argparse.Namespace) -> None:
+    config = _config(args)
+    config.require("TEST.DATASETS", config["TEST.DATASETS"], "must name at least one data set")
+    options.start_ranks(args)
+    options.choose_device(args)
+    tests = _datasets(args, config, "TEST")
+    _test(ObjectFinder(config, args.weights), tests)
+
+
+def _test(finder: ObjectFinder, datasets: list[coco.CocoSet]) -> None:
+    for dataset in datasets:
+        if (metrics := evaluation.evaluate(finder, dataset)) and not ranks.rank:
+            values = ",".join(f"{value:.4f}" for value in metrics.values())
+            for line in f"Dataset: {dataset.name}", "Task: box", ",".join(metrics), values:
+                print(f"copypaste: {line}", flush=True)
+
+
+class Detection(PictureJob):
+    def __init__(self, args: argparse.Namespace) -> None:
+        # KEY VALUE pairs stand among the pictures. A key is in capitals, and is not a file.
+        words, args.pairs, args.pictures = iter(args.pictures), [], []
+        for word in words:
+            if re.fullmatch(r"[A-Z_]+(\.[A-Z0-9_]+)*", str(word)) and not Path(word).exists():
+                args.pairs += word, next(words, "")
+            else:
+                args.pictures.append(word)
+        options.refuse(args, "a Detectron config", "rgb", "size", "batch_size", "blob")
+        if (args.mean, args.scale) != ("0", [1]) or not args.pictures:
+            raise CaffeError("a Detectron config needs pictures, and takes PIXEL_MEANS in place of --mean and --scale.")
+        config = read_config(args.model, args.pairs)
+        super().__init__(args)
+        options.choose_device(args)
+        self.finder = ObjectFinder(config, args.weights)
+        self.labels = self.labels or ["background", *self.finder.classes][: len(self.finder.classes) and None]
+
+    def found(self, threshold: float) -> Iterator[tuple[Path, Size, np.ndarray]]:
+        """Each picture's rows of class, score, left, top, right and bottom."""
+
+        def prepare(path: Path) -> tuple[Path, Prepared] | None:
+            return None if (image := self.read(path)) is None else (path, self.finder.prepare(image))
+
+        for path, picture in filter(None, with_progress(parallel_map(prepare, self.files, 1), len(self.files))):
+            rows = self.finder.find(picture)
+            rows = rows[np.argsort(-rows[:, 4], kind="stable")][: (rows[:, 4] >= threshold).sum()]
+            shares = (rows[:, :4] + (0, 0, 1, 1)) / (picture.size[::-1] * 2)
+            yield path, picture.size, np.column_stack([rows[:, 5], rows[:, 4], shares])

@@ -1,0 +1,1 @@
+"""Training, testing and running Faster R-CNN from Detectron's configs."""

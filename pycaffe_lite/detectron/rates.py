@@ -1,0 +1,42 @@
+"""Detectron's learning rates."""
+
+import bisect
+import math
+
+from pycaffe_lite.errors import did_you_mean
+from pycaffe_lite.formats.detectron.config import Config
+
+POLICIES = "step", "steps_with_decay", "steps_with_lrs", "cosine_decay", "exp_decay"
+
+
+class DetectronRates:
+    def __init__(self, config: Config) -> None:
+        self.config, self.policy = config, config["SOLVER.LR_POLICY"]
+        config.require(
+            "SOLVER.LR_POLICY", self.policy in POLICIES, "is not a policy", did_you_mean(self.policy, POLICIES)
+        )
+        self.is_linear = config["SOLVER.WARM_UP_METHOD"] == "linear"
+        is_known = self.is_linear or config["SOLVER.WARM_UP_METHOD"] == "constant"
+        config.require("SOLVER.WARM_UP_METHOD", is_known, "must be linear or constant")
+        self.base, self.gamma = config.number("SOLVER.BASE_LR"), config.number("SOLVER.GAMMA")
+        self.step_size, self.last = config.number("SOLVER.STEP_SIZE", 1), config.number("SOLVER.MAX_ITER", 1)
+        if self.policy.startswith("steps"):
+            self.steps = config.numbers("SOLVER.STEPS")
+            config.require("SOLVER.STEPS", self.steps == sorted(self.steps) and not self.steps[0], "must rise from 0")
+        if self.policy == "steps_with_lrs":
+            self.rates = config.numbers("SOLVER.LRS", count=len(self.steps))
+
+    def rate(self, iteration: int) -> float:
+        length, start = self.config["SOLVER.WARM_UP_ITERS"], self.config["SOLVER.WARM_UP_FACTOR"]
+        share = start + (1 - start) * self.is_linear * iteration / length if iteration < length else 1
+        return share * self._when_warm(iteration)
+
+    def _when_warm(self, iteration: int) -> float:
+        if self.policy == "step":
+            return self.base * self.gamma ** (iteration // self.step_size)
+        if self.policy == "cosine_decay":
+            return self.base * (1 + math.cos(math.pi * iteration / self.last)) / 2
+        if self.policy == "exp_decay":
+            return self.base * self.gamma ** (iteration / self.last)
+        step = bisect.bisect_right(self.steps, iteration) - 1
+        return self.rates[step] if self.policy == "steps_with_lrs" else self.base * self.gamma**step

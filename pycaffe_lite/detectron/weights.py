@@ -1,0 +1,62 @@
+"""Moving weights between a net and Detectron's files, by the names in its `param` fields."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from pycaffe_lite import paths
+from pycaffe_lite.blob import Blob
+from pycaffe_lite.errors import CaffeError
+from pycaffe_lite.formats.detectron.config import Config
+from pycaffe_lite.formats.detectron.pickles import Checkpoint, read_checkpoint
+from pycaffe_lite.formats.detectron.timm import read_backbone
+from pycaffe_lite.formats.downloads import download
+from pycaffe_lite.formats.pretrained import is_pretrained
+from pycaffe_lite.log import logger
+from pycaffe_lite.net import Net
+from pycaffe_lite.paths import PathLike
+
+
+def named_parameters(net: Net) -> dict[str, Blob]:
+    """In the order of the net's learnables."""
+    named: dict[str, Blob] = {}
+    for layer in (node.layer for node in net.plan.nodes):
+        for spec, blob in zip(layer.param.param, layer.blobs):
+            named.setdefault(spec.name, blob)
+    return named
+
+
+def read_weights(config: Config, source: PathLike) -> Checkpoint:
+    """From a .pkl file's path or URL, or from a PyTorch ResNet."""
+    if os.fspath(source).startswith(("http://", "https://")):
+        cache = Path(config["DOWNLOAD_CACHE"]) if config["DOWNLOAD_CACHE"] else None
+        source = download(os.fspath(source), cache, "Try again, or download it yourself and give its path.")
+    if not is_pretrained(source):
+        return read_checkpoint(paths.find(source, [config.path.parent], "weights file"))
+    if config["RESNETS.STRIDE_1X1"]:
+        logger.warning(
+            f"{source} was trained with strides on its 3x3 layers. RESNETS.STRIDE_1X1 False suits it better."
+        )
+    return Checkpoint(read_backbone(source, config.numbers("PIXEL_MEANS", -(2**31), count=3)), [])
+
+
+def assign(net: Net, blobs: Mapping[str, Blob], arrays: Mapping[str, np.ndarray], source: object) -> None:
+    """Sets the blobs that have an array of their name, once all shapes are known to fit."""
+    matched = [name for name in blobs if name in arrays]
+    if not matched:
+        message = f"none of its {len(arrays)} arrays has the name of one of this model's parameters."
+        raise CaffeError(message, where=source, hint="They have names such as conv1_w and res2_0_branch2a_w.")
+    for name in matched:
+        if arrays[name].shape != blobs[name].shape:
+            message = f"its {name} is {arrays[name].shape}, and this model's is {blobs[name].shape}."
+            raise CaffeError(message, where=source, hint="Check MODEL.NUM_CLASSES, MODEL.CONV_BODY and RESNETS.")
+    with net.plan.loans:
+        for name in matched:
+            blobs[name].write(arrays[name])
+    net.unloaded = [layer for layer in net.unloaded if not _are_in(net, layer, arrays)]
+
+
+def _are_in(net: Net, layer: str, names: Iterable[str]) -> bool:
+    return all(spec.name in names for spec in net.layer_dict[layer].param.param)  # type: ignore[attr-defined]
