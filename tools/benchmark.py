@@ -168,13 +168,19 @@ def parse_arguments() -> argparse.Namespace:
     add("--markdown", action="store_true", help="print the tables as Markdown")
     add("--chart", type=Path, metavar="FILE", help="draw the speed-ups (.svg or .png)")
     add("--darknet", type=Path, metavar="DIR", help="instead, time the YOLO cfgs here beside OpenCV and Darknet")
+    add("--detectron", type=Path, metavar="CFG", help="instead, time this R-50-FPN config's step beside torchvision")
     return parser.parse_args()
 
 
 def main() -> None:
     args = parse_arguments()
+    sys.path.insert(0, str(ROOT))
+    if args.detectron:
+        importlib.import_module("tools.peers.detectron").compare(
+            child, args.detectron, args.threads, args.seconds or 10
+        )
+        return
     if args.darknet:
-        sys.path.insert(0, str(ROOT))
         yolo = importlib.import_module("tools.peers.darknet")
         yolo.compare(child, args.darknet, args.modes, args.threads, args.seconds)
         return

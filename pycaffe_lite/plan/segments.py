@@ -3,13 +3,16 @@
 import contextlib
 import weakref
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from pycaffe_lite import kernels
 from pycaffe_lite.blob import Blob
 from pycaffe_lite.kernels.recording import Recorder
 from pycaffe_lite.layer_types.python import Python
 from pycaffe_lite.plan.steps import Call, Step
-from pycaffe_lite.tensor import Clock, Tensor, check_fits
+from pycaffe_lite.tensor import Clock, Shape, Tensor, check_fits
+
+MOST_PROGRAMS = 32  # kept for a stretch whose shapes vary, as a detector's do
 
 
 class Loans(set[Tensor]):
@@ -39,7 +42,7 @@ class Loans(set[Tensor]):
 
 
 class Recorded:
-    """Steps that replay as one program, which is recorded again whenever a shape or an address has changed.
+    """Steps that replay as one program, which is recorded for each set of shapes, and again when an address changes.
 
     Backward replaces the gradients of the parameters in `replaced`, and adds to the others'.
     """
@@ -50,7 +53,9 @@ class Recorded:
         self._random = [layer for layer in layers if layer.is_random]
         self._changed = [blob for layer in layers if layer.changes_blobs for blob in layer.blobs]
         self._checked_at: object = None
-        self._layout: list[object] = []
+        self._shapes: tuple[Shape, ...] | None = None
+        self._places: list[object] = []
+        self._programs: dict[tuple[Shape, ...], tuple[Any, list[tuple[Blob, Shape]]]] = {}  # the latest used last
 
     def run(self) -> None:
         if self._checked_at is not Clock.now:
@@ -66,25 +71,49 @@ class Recorded:
     def _blobs(self) -> list[Blob]:
         blobs = [blob for step in self.steps if isinstance(step, Call) for blob in step.blobs]
         for node in (node for step in self.steps for node in step.nodes):
-            blobs += (*node.bottom, *node.top, *node.layer.blobs, *node.layer.hidden.values(), *node.layer.state)
+            blobs += (*node.bottom, *node.top, *node.layer.blobs, *node.layer.state)
         return blobs
 
-    def _current_layout(self) -> list[object]:
-        tensors = [tensor for blob in self._blobs() for tensor in (blob.data_tensor, blob.diff_tensor)]
-        return [kernels.mode, *((tensor.shape, tensor.storage.place) for tensor in tensors)]
+    def _hidden(self) -> list[Blob]:
+        return [blob for step in self.steps for layer in step.layers for blob in layer.hidden.values()]
+
+    def _current_layout(self) -> tuple[tuple[Shape, ...], list[object]]:
+        """The shapes that decide a program, and the places that it refers to."""
+        blobs = self._blobs()
+        tensors = (tensor for blob in blobs + self._hidden() for tensor in (blob.data_tensor, blob.diff_tensor))
+        return tuple(blob.shape for blob in blobs), [kernels.mode, *(tensor.storage.place for tensor in tensors)]
 
     def _check(self) -> None:
         now = Clock.now
-        if self._current_layout() != self._layout:
-            self._layout = []
-            self._record()
-            self._layout, now = self._current_layout(), Clock.now
+        if self._current_layout() != (self._shapes, self._places):
+            self._shapes = None
+            # Backward reshapes too: the user may have changed a shape since the forward pass, and kernels trust them.
+            for step in reversed(self.steps) if self.backward else self.steps:
+                step.reshape()
+            shapes, places = self._current_layout()
+            if places == self._places and shapes in self._programs:
+                self._recall(shapes)
+            else:
+                self._record()
+                shapes, places = self._current_layout()
+            if places != self._places:
+                self._programs.clear()
+            self._programs[shapes] = self.program, [(blob, blob.shape) for blob in self._hidden()]
+            if len(self._programs) > MOST_PROGRAMS:
+                del self._programs[next(iter(self._programs))]
+            self._shapes, self._places, now = shapes, places, Clock.now
         self._checked_at = now
 
+    def _recall(self, shapes: tuple[Shape, ...]) -> None:
+        """Does what recording does besides making the program."""
+        self.program, hidden = self._programs.pop(shapes)
+        for blob, shape in hidden:
+            blob.reshape(*shape)
+        for tensor in (tensor for blob in self._blobs() for tensor in (blob.data_tensor, blob.diff_tensor)):
+            if tensor.initial:
+                tensor.array  # noqa: B018  (fills it, after a reshape)
+
     def _record(self) -> None:
-        # Backward reshapes too: the user may have changed a shape since the forward pass, and kernels trust them.
-        for step in reversed(self.steps) if self.backward else self.steps:
-            step.reshape()
         blobs = [blob for step in self.steps if step.nodes for blob in step.inputs + step.outputs + step.parameters]
         check_fits(sum(storage.size for storage in {blob.data_tensor.storage for blob in blobs}), "this net")
         self.program = kernels.backend().Program()

@@ -5,10 +5,10 @@ from typing import Any
 
 from pycaffe_lite import kernels
 from pycaffe_lite.blob import Blob
-from pycaffe_lite.kernels.formulas import multiply, multiply_add, rectify, rectify_gradient
+from pycaffe_lite.kernels.formulas import identity, multiply, multiply_add, rectify, rectify_gradient
 from pycaffe_lite.kernels.geometry import LINEAR, Finish
 from pycaffe_lite.kernels.recording import Derived
-from pycaffe_lite.kernels.scalar import Value
+from pycaffe_lite.kernels.scalar import Value, formula
 from pycaffe_lite.layer_types.base import Blobs
 from pycaffe_lite.layer_types.batch_norm import Tail
 from pycaffe_lite.layer_types.convolution import per_channel
@@ -103,9 +103,19 @@ class Chain(Step):
                 self.addend, self.addend_propagates = node.bottom[other], node.propagate_down[other]
 
 
-def rectified_gradient_and_sum(y: Value, dy: Value, slope: Value, ceiling: Value) -> tuple[Value, Value]:
-    gradient = rectify_gradient(y, dy, slope, ceiling)
+@formula
+def chain_gradient(y: Value, dy: Value, gain: Value, slope: Value, ceiling: Value) -> Value:
+    return gain * rectify_gradient(y, dy, slope, ceiling)
+
+
+def chain_gradient_twice(y: Value, dy: Value, gain: Value, slope: Value, ceiling: Value) -> tuple[Value, Value]:
+    gradient = chain_gradient(y, dy, gain, slope, ceiling)
     return gradient, gradient
+
+
+def chain_and_addend_gradients(y: Value, dy: Value, gain: Value, slope: Value, ceiling: Value) -> tuple[Value, Value]:
+    gradient = rectify_gradient(y, dy, slope, ceiling)
+    return gain * gradient, gradient
 
 
 class ConvolutionChain(Chain):
@@ -128,14 +138,25 @@ class ConvolutionChain(Chain):
         return bias, gain
 
     def backward(self) -> None:
-        first, bias = self.nodes[0], self.head.bias
-        if len(self.nodes) == 2 and self.rectifier != LINEAR and bias and bias.learns and self.head.runs_backward:
-            dy, totals = first.top[0].grads, per_channel(bias.grads, len(self.y.shape))
-            inputs = self.y.values, self.y.grads, *self.rectifier
-            self.head.kernels.add_sums(rectified_gradient_and_sum, totals, *inputs, outputs=dy)
-            self.head.backward_products(dy, first.propagate_down[0], self.x)
-        else:
+        """One pass takes the gradient through the ReLU, the sum and frozen affine layers to the convolution."""
+        first, k, bias = self.nodes[0], self.head.kernels, self.head.bias
+        is_simple = not any(blob.learns for layer in self.affines for blob in layer.blobs) and self.rectifier != LINEAR
+        if not (is_simple and all(layer.runs_backward for layer in self.layers)) or (self.addend and self.y.readable):
             super().backward()
+            return
+        dy, axes = first.top[0].grads, len(self.y.shape)
+        gain = per_channel(k.derive("folded", self._fold)[1], axes) if self.affines else 1.0
+        inputs = self.y.values, self.y.grads, gain, *self.rectifier
+        totals = per_channel(bias.grads, axes) if bias and bias.learns else None
+        if self.addend and self.addend_propagates:
+            k.apply(chain_and_addend_gradients, (dy, self.addend.grads), *inputs)
+            if totals is not None:
+                k.add_sums(identity, totals, dy)
+        elif totals is not None:
+            k.add_sums(chain_gradient_twice, totals, *inputs, outputs=dy)
+        else:
+            k.apply(chain_gradient, dy, *inputs)
+        self.head.backward_products(dy, first.propagate_down[0], self.x)
 
 
 class NormalizationChain(Chain):

@@ -32,7 +32,7 @@ class Builder:
 
     def decorate(self, x):
         frozen = "batch_norm_param { use_global_stats: true }"
-        if self.pick(True, False):
+        if self.pick(True, False, False):
             x = self.add("BatchNorm", x, self.pick("", frozen, "batch_norm_param { scale_bias: true }"), True)
         if self.pick(True, False):
             x = self.add("Scale", x, self.pick("", "scale_param { bias_term: true }", "param { lr_mult: 0 }"), True)
@@ -89,10 +89,10 @@ def test_inference_does_not_depend_on_the_plan(guard_bands, seed):
     plain, text = Builder(seed, False).text(), Builder(seed, True).text()
     nets = layer_by_layer(net_of(plain)), net_of(text), net_of(text, keep=[]), net_of(plain, keep=[])
     shape = nets[0].blobs["data"].shape
-    for turn, shape_now in enumerate([shape, shape, (1, shape[1], 17, 19), shape]):
+    for turn, shape_now in enumerate([shape, shape, (1, shape[1], 17, 19), shape, (1, shape[1], 17, 19)]):
         x, results = np.random.default_rng(turn).standard_normal(shape_now), []
         for net in nets:
-            if turn < 2:  # new weights must reach the packed and folded copies
+            if turn in (0, 1, 4):  # new weights must reach the packed and folded copies
                 randomize(net, np.random.default_rng(turn))
             net.blobs["data"].reshape(*shape_now)
             results.append(net.forward(data=x)["scores"])
@@ -126,3 +126,29 @@ def test_training_does_not_depend_on_the_plan(guard_bands, seed):
     for got in train(True, None), train(True, []), train(False, []):
         for name, array in want.items():
             assert_close(got[name], array, 1e-3, name)
+
+
+@pytest.mark.parametrize("bias", ["true", "false"])
+def test_a_frozen_affine_residual_block_trains_alike_fused_and_at_changing_sizes(guard_bands, bias):
+    convolution = f"convolution_param {{ num_output: 20 kernel_size: 3 pad: 1 bias_term: {bias} }}"
+    text = inputs_text(data=(2, 3, 12, 12)) + layer_text("a", "Convolution", "data", settings=convolution)
+    text += layer_text("b", "Convolution", "a", settings=convolution)
+    text += layer_text("affine", "Scale", "b", "b", "param { lr_mult: 0 }") + layer_text("sum", "Eltwise", "b a")
+    text += layer_text("relu", "ReLU", "sum", "sum") + layer_text("drop", "Dropout", "sum")
+    text += layer_text(
+        "pool", "Pooling", "drop", settings="pooling_param { kernel_size: 2 stride: 2 } loss_weight: 0.01"
+    )
+
+    def train(keep, is_rebuilt):
+        rng, solver = np.random.default_rng(0), caffe.SGDSolver(parse_net(text), keep=keep, base_lr=0.1, random_seed=1)
+        randomize(solver.net, rng)
+        for side in 6, 12, 6, 9, 12, 9:
+            solver.net.blobs["data"].reshape(2, 3, side, side)
+            solver.net.blobs["data"].data[...] = rng.standard_normal((2, 3, side, side))
+            if is_rebuilt:
+                solver.net.plan._passes.clear()
+            solver.step(1)
+        return [blob.data.copy() for blobs in solver.net.params.values() for blob in blobs]
+
+    for got, want in zip(train([], False), train(None, True), strict=True):
+        assert_close(got, want, 1e-4)
