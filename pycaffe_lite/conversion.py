@@ -10,13 +10,13 @@ import numpy as np
 
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats.atomic import check_writable
-from pycaffe_lite.formats.caffe_writer import write_caffe
-from pycaffe_lite.graph import folding
-from pycaffe_lite.graph.drafts import copy_of, take_apart
 from pycaffe_lite.layer_types.input import Input, Parameter
 from pycaffe_lite.loading import load
 from pycaffe_lite.net import Arrays, Net
 from pycaffe_lite.paths import PathLike
+from pycaffe_lite.rewrites import folding
+from pycaffe_lite.rewrites.caffe_writer import write_caffe
+from pycaffe_lite.rewrites.drafts import copy_of, take_apart
 
 TOLERANCE, HALF_TOLERANCE = 1e-3, 2e-2  # as shares of a blob's range
 WEIGHTS_SUFFIXES = {".onnx": [], ".prototxt": [".caffemodel"], ".param": [".bin"]}
@@ -93,12 +93,12 @@ def _write(net: Net, files: list[Path], half: bool) -> Callable[[Arrays, list[st
     """Returns a function that runs what was written, and gives its outputs and those named blobs that it has."""
     suffix = files[0].suffix.lower()
     if suffix == ".onnx":
-        from pycaffe_lite.formats.onnx.writer import run_onnx, write_onnx
+        from pycaffe_lite.onnx.writer import run_onnx, write_onnx
 
         write_onnx(net, files[0])
         return lambda inputs, names: run_onnx(files[0], inputs, names)
     if suffix == ".param":
-        from pycaffe_lite.formats.ncnn.writer import write_ncnn
+        from pycaffe_lite.ncnn.writer import write_ncnn
 
         write_ncnn(net, files[0], half=half)
     else:

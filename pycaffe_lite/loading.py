@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from pycaffe_lite.detectron import is_config
 from pycaffe_lite.errors import CaffeError
-from pycaffe_lite.formats.detectron import is_config
 from pycaffe_lite.net import Net
 from pycaffe_lite.paths import PathLike
 
@@ -21,7 +21,7 @@ def load(
     """
     suffix = Path(model).suffix.lower() if isinstance(model, str | os.PathLike) else ""
     if suffix == ".onnx":
-        from pycaffe_lite.formats.onnx.reader import read_onnx
+        from pycaffe_lite.onnx.reader import read_onnx
 
         param, stored = read_onnx(model, input_shape)
         net = Net(param, phase, **options)
@@ -29,7 +29,7 @@ def load(
         if weights is not None:
             net.copy_from(weights)
     elif suffix == ".param":
-        from pycaffe_lite.formats.ncnn.reader import read_ncnn
+        from pycaffe_lite.ncnn.reader import read_ncnn
 
         is_caffe = Path(weights or "").suffix.lower() in (".caffemodel", ".h5")  # as fine-tuning saves them
         param, stored = read_ncnn(model, None if is_caffe else weights, input_shape)
@@ -37,12 +37,12 @@ def load(
         if stored:
             net._load(stored, weights)
     elif suffix == ".cfg":
-        from pycaffe_lite.formats.darknet.nets import load_darknet
+        from pycaffe_lite.darknet.nets import load_darknet
 
         net = load_darknet(model, weights, phase, **options)
     elif is_config(suffix):
+        from pycaffe_lite.detectron.config import read_config
         from pycaffe_lite.detectron.inference import load_net
-        from pycaffe_lite.formats.detectron.config import read_config
 
         net, _ = load_net(read_config(model), weights, phase, **options)
     else:

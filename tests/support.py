@@ -1,9 +1,16 @@
-"""Small nets from text, for tests."""
+"""Small nets from text, and other things that tests share."""
+
+import os
+import subprocess
+import sys
+import sysconfig
 
 import numpy as np
 
 import pycaffe_lite as caffe
 from pycaffe_lite.formats.prototxt import parse_net
+
+MPIEXEC = os.path.join(sysconfig.get_path("scripts"), "mpiexec")
 
 
 def inputs_text(**shapes):
@@ -41,3 +48,11 @@ def assert_close(got, want, tolerance=1e-5, name=""):
     assert np.shape(got) == want.shape, name
     limit = tolerance * max(np.abs(want).max(initial=0), 1e-3)
     np.testing.assert_allclose(got, want, rtol=0, atol=limit, equal_nan=False, err_msg=name)
+
+
+def launch(count, *arguments):
+    """Runs Python on that many ranks. MPICH ends a job that hangs."""
+    command, environment = [MPIEXEC, "-n", str(count), sys.executable, *arguments], {"MPIEXEC_TIMEOUT": "200"}
+    return subprocess.run(
+        command, env=os.environ | environment, stdin=subprocess.DEVNULL, capture_output=True, text=True
+    )

@@ -8,9 +8,9 @@ import pytest
 import pycaffe_lite as caffe
 from pycaffe_lite import cli
 from pycaffe_lite.formats.prototxt import read_net
-from pycaffe_lite.graph import stock_rewrites
-from pycaffe_lite.graph.folding import fold_batchnorm
-from pycaffe_lite.graph.stock import is_stock
+from pycaffe_lite.rewrites import stock_rewrites
+from pycaffe_lite.rewrites.folding import fold_batchnorm
+from pycaffe_lite.rewrites.stock import is_stock
 from tests.support import assert_close, inputs_text, layer_text, net_of, randomize
 
 IMAGE = 2, 4, 6, 8

@@ -17,7 +17,7 @@ import numpy as np
 
 import pycaffe_lite as caffe
 from pycaffe_lite.conversion import TOLERANCE, difference
-from pycaffe_lite.formats.onnx.writer import run_onnx
+from pycaffe_lite.onnx.writer import run_onnx
 
 
 def models(root: Path) -> Iterator[tuple[Path, Path, np.ndarray]]:

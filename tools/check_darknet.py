@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from pycaffe_lite.formats.darknet.cfg import Section
-from pycaffe_lite.formats.darknet.inference import BoxFinder, head_sections, run_pictures
-from pycaffe_lite.formats.darknet.model import read_model
-from pycaffe_lite.formats.darknet.nets import build_net
-from pycaffe_lite.solvers.darknet import DarknetSolver
-from pycaffe_lite.solvers.darknet_rates import DarknetRates
+from pycaffe_lite.darknet.cfg import Section
+from pycaffe_lite.darknet.inference import BoxFinder, head_sections, run_pictures
+from pycaffe_lite.darknet.model import read_model
+from pycaffe_lite.darknet.nets import build_net
+from pycaffe_lite.darknet.rates import DarknetRates
+from pycaffe_lite.darknet.solver import DarknetSolver
 from tools.checks import Errors, run_checks
 
 

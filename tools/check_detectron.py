@@ -15,13 +15,13 @@ import numpy as np
 
 from pycaffe_lite import boxes
 from pycaffe_lite.detectron.batches import resized
+from pycaffe_lite.detectron.config import Config, read_config
 from pycaffe_lite.detectron.inference import ObjectFinder, load_net
+from pycaffe_lite.detectron.model import build_model
+from pycaffe_lite.detectron.pickles import Checkpoint, write_checkpoint
 from pycaffe_lite.detectron.rates import DetectronRates
 from pycaffe_lite.detectron.weights import named_parameters
 from pycaffe_lite.errors import CaffeError
-from pycaffe_lite.formats.detectron.config import Config, read_config
-from pycaffe_lite.formats.detectron.model import build_model
-from pycaffe_lite.formats.detectron.pickles import Checkpoint, write_checkpoint
 from pycaffe_lite.net import Net
 from pycaffe_lite.proto import caffe_pb2
 from tools.checks import Errors, run_checks

@@ -16,7 +16,7 @@ import numpy as np
 
 import pycaffe_lite
 from pycaffe_lite.conversion import HALF_TOLERANCE, TOLERANCE, difference
-from pycaffe_lite.formats.ncnn.writer import write_ncnn
+from pycaffe_lite.ncnn.writer import write_ncnn
 
 WEIGHTS = {".prototxt": [".caffemodel", ".caffemodel.h5"], ".cfg": [".weights"], ".param": [".bin"]}
 DETECTORS = "DetectionOutput", "GridDetection"

@@ -32,19 +32,19 @@ from PIL import Image
 
 import pycaffe_lite as caffe
 from pycaffe_lite import cli, net_spec, tensor, training_log
-from pycaffe_lite.data.darknet_batches import DetectionBatches
-from pycaffe_lite.data.darknet_files import DataFile
+from pycaffe_lite.darknet.batches import DetectionBatches
+from pycaffe_lite.darknet.files import DataFile
+from pycaffe_lite.darknet.inference import head_sections
+from pycaffe_lite.darknet.model import read_model
+from pycaffe_lite.darknet.solver import DarknetSolver
 from pycaffe_lite.data.databases import write_database
 from pycaffe_lite.data.records import raw_record
 from pycaffe_lite.formats.blobs import write_blob_file
-from pycaffe_lite.formats.darknet.inference import head_sections
-from pycaffe_lite.formats.darknet.model import read_model
-from pycaffe_lite.formats.onnx.writer import write_onnx
 from pycaffe_lite.formats.prototxt import parse_net
 from pycaffe_lite.layer_types.registry import layer_classes
 from pycaffe_lite.log import GlogFormatter, logger
+from pycaffe_lite.onnx.writer import write_onnx
 from pycaffe_lite.proto import caffe_pb2
-from pycaffe_lite.solvers.darknet import DarknetSolver
 
 HANG_SECONDS = 120
 MEMORY_BYTES = 64 << 20  # the machine that the product is told it has, so that large cases are refused and not run

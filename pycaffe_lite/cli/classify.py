@@ -6,9 +6,9 @@ import numpy as np
 
 from pycaffe_lite.cli import options, pictures
 from pycaffe_lite.cli.annotate import draw_classes
+from pycaffe_lite.darknet import is_cfg
 from pycaffe_lite.data.images import check_new_size
 from pycaffe_lite.errors import CaffeError
-from pycaffe_lite.formats.darknet import is_cfg
 
 
 def classify_arguments(parser: argparse.ArgumentParser) -> None:

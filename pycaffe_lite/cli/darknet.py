@@ -10,19 +10,19 @@ from pycaffe_lite import ranks
 from pycaffe_lite.cli import options
 from pycaffe_lite.cli.annotate import draw_boxes
 from pycaffe_lite.cli.running import run_solver
+from pycaffe_lite.darknet.batches import ClassificationBatches, DetectionBatches
+from pycaffe_lite.darknet.builder import Builder
+from pycaffe_lite.darknet.files import DataFile, class_of, read_boxes
+from pycaffe_lite.darknet.inference import BoxFinder, head_sections, run_pictures
+from pycaffe_lite.darknet.model import read_model
+from pycaffe_lite.darknet.nets import build_net
+from pycaffe_lite.darknet.solver import DarknetSolver
 from pycaffe_lite.data import images
 from pycaffe_lite.data.batches import BatchSource
-from pycaffe_lite.data.darknet_batches import ClassificationBatches, DetectionBatches
-from pycaffe_lite.data.darknet_files import DataFile, class_of, read_boxes
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats.atomic import write_file
-from pycaffe_lite.formats.darknet.builder import Builder
-from pycaffe_lite.formats.darknet.inference import BoxFinder, head_sections, run_pictures
-from pycaffe_lite.formats.darknet.model import read_model
-from pycaffe_lite.formats.darknet.nets import build_net
 from pycaffe_lite.log import logger
 from pycaffe_lite.net import Net
-from pycaffe_lite.solvers.darknet import DarknetSolver
 
 
 def _common_arguments(parser: argparse.ArgumentParser, actions: list[str]) -> None:

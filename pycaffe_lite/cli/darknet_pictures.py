@@ -7,10 +7,10 @@ import numpy as np
 
 from pycaffe_lite.cli import options
 from pycaffe_lite.cli.pictures import PictureRun, Size
-from pycaffe_lite.data.darknet_batches import fit_picture
-from pycaffe_lite.formats.darknet.inference import BoxFinder, head_sections
-from pycaffe_lite.formats.darknet.model import read_model
-from pycaffe_lite.formats.darknet.nets import build_net
+from pycaffe_lite.darknet.batches import fit_picture
+from pycaffe_lite.darknet.inference import BoxFinder, head_sections
+from pycaffe_lite.darknet.model import read_model
+from pycaffe_lite.darknet.nets import build_net
 from pycaffe_lite.net import Net
 
 

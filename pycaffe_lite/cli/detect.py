@@ -8,9 +8,9 @@ import numpy as np
 
 from pycaffe_lite.cli import pictures
 from pycaffe_lite.cli.annotate import draw_boxes
+from pycaffe_lite.darknet import is_cfg
+from pycaffe_lite.detectron import is_config
 from pycaffe_lite.errors import CaffeError
-from pycaffe_lite.formats.darknet import is_cfg
-from pycaffe_lite.formats.detectron import is_config
 
 COLUMNS = 7  # picture, class, score, and left, top, right and bottom as shares of the picture
 

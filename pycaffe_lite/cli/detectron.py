@@ -17,11 +17,11 @@ from pycaffe_lite.data.imageset import with_progress
 from pycaffe_lite.data.prefetch import parallel_map
 from pycaffe_lite.detectron import evaluation
 from pycaffe_lite.detectron.batches import class_numbers
+from pycaffe_lite.detectron.config import Config, read_config
 from pycaffe_lite.detectron.inference import ObjectFinder, Prepared
+from pycaffe_lite.detectron.model import check_family
 from pycaffe_lite.detectron.solver import FINAL, DetectronSolver, training_folder
 from pycaffe_lite.errors import CaffeError
-from pycaffe_lite.formats.detectron.config import Config, read_config
-from pycaffe_lite.formats.detectron.model import check_family
 from pycaffe_lite.log import logger
 
 

@@ -2,8 +2,8 @@
 
 import argparse
 
+from pycaffe_lite.darknet import is_cfg
 from pycaffe_lite.draw import DIRECTIONS, draw_net_to_file
-from pycaffe_lite.formats.darknet import is_cfg
 from pycaffe_lite.proto import caffe_pb2
 
 
@@ -19,11 +19,11 @@ def draw(args: argparse.Namespace) -> None:
     phase = None if args.phase == "ALL" else caffe_pb2.Phase.Value(args.phase)
     model = args.model
     if is_cfg(model):
-        from pycaffe_lite.formats.darknet.model import read_model
+        from pycaffe_lite.darknet.model import read_model
 
         model = read_model(model, training=args.phase == "TRAIN").net
     elif model.lower().endswith(".param"):
-        from pycaffe_lite.formats.ncnn.reader import read_ncnn
+        from pycaffe_lite.ncnn.reader import read_ncnn
 
         model, _ = read_ncnn(model)
     draw_net_to_file(model, args.output, args.rankdir, phase, args.display_lrm)

@@ -4,7 +4,7 @@ import argparse
 
 from pycaffe_lite.cli import options
 from pycaffe_lite.cli.table import format_table
-from pycaffe_lite.formats.darknet import is_cfg
+from pycaffe_lite.darknet import is_cfg
 
 _VIEWS = "Split", "Silence"  # layers that only route blobs
 

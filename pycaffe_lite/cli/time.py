@@ -3,7 +3,7 @@
 import argparse
 
 from pycaffe_lite.cli import options
-from pycaffe_lite.formats.darknet import is_cfg
+from pycaffe_lite.darknet import is_cfg
 from pycaffe_lite.log import logger
 
 

@@ -9,9 +9,9 @@ from pycaffe_lite.data.batches import Draw, generator
 from pycaffe_lite.data.coco import CocoSet, Picture
 from pycaffe_lite.data.images import read_image
 from pycaffe_lite.data.prefetch import map_batch
+from pycaffe_lite.detectron.config import Config
+from pycaffe_lite.detectron.model import Size, padded
 from pycaffe_lite.errors import CaffeError
-from pycaffe_lite.formats.detectron.config import Config
-from pycaffe_lite.formats.detectron.model import Size, padded
 from pycaffe_lite.tensor import check_fits
 
 

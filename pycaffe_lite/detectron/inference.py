@@ -6,9 +6,9 @@ import numpy as np
 
 from pycaffe_lite import TRAIN, boxes
 from pycaffe_lite.detectron import batches, weights
+from pycaffe_lite.detectron.config import Config
+from pycaffe_lite.detectron.model import Size, build_model
 from pycaffe_lite.errors import CaffeError
-from pycaffe_lite.formats.detectron.config import Config
-from pycaffe_lite.formats.detectron.model import Size, build_model
 from pycaffe_lite.net import Net
 from pycaffe_lite.paths import PathLike
 

@@ -3,8 +3,8 @@
 import bisect
 import math
 
+from pycaffe_lite.detectron.config import Config
 from pycaffe_lite.errors import did_you_mean
-from pycaffe_lite.formats.detectron.config import Config
 
 POLICIES = "step", "steps_with_decay", "steps_with_lrs", "cosine_decay", "exp_decay"
 

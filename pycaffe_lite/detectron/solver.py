@@ -12,14 +12,14 @@ from pycaffe_lite.blob import Blob
 from pycaffe_lite.data.coco import CocoSet
 from pycaffe_lite.detectron import weights
 from pycaffe_lite.detectron.batches import TrainingBatches
+from pycaffe_lite.detectron.config import Config
+from pycaffe_lite.detectron.model import build_model
+from pycaffe_lite.detectron.pickles import Checkpoint, write_checkpoint
 from pycaffe_lite.detectron.rates import DetectronRates
 from pycaffe_lite.detectron.stats import WINDOW, Stats
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.fed_solver import FedSolver
 from pycaffe_lite.formats.atomic import write_file
-from pycaffe_lite.formats.detectron.config import Config
-from pycaffe_lite.formats.detectron.model import build_model
-from pycaffe_lite.formats.detectron.pickles import Checkpoint, write_checkpoint
 from pycaffe_lite.formats.solverstate import State
 from pycaffe_lite.log import logger, print_line
 from pycaffe_lite.paths import PathLike

@@ -8,10 +8,10 @@ import numpy as np
 
 from pycaffe_lite import paths
 from pycaffe_lite.blob import Blob
+from pycaffe_lite.detectron.config import Config
+from pycaffe_lite.detectron.pickles import Checkpoint, read_checkpoint
+from pycaffe_lite.detectron.timm import read_backbone
 from pycaffe_lite.errors import CaffeError
-from pycaffe_lite.formats.detectron.config import Config
-from pycaffe_lite.formats.detectron.pickles import Checkpoint, read_checkpoint
-from pycaffe_lite.formats.detectron.timm import read_backbone
 from pycaffe_lite.formats.downloads import download
 from pycaffe_lite.formats.pretrained import is_pretrained
 from pycaffe_lite.log import logger

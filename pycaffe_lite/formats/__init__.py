@@ -1,1 +1,1 @@
-"""Readers and writers, one module a file format."""
+"""Caffe's own files, one module a format, and what every reader and writer shares."""

@@ -73,7 +73,7 @@ class Layer(UserLayer):
         self.hidden: dict[str, Blob] = {}  # what forward leaves for backward
         self.state: Blobs = []  # what one forward leaves for the next; it goes into snapshots
         self.counters = np.array([seeds.next_seed(), 0], np.int64)
-        self.rank, self.ranks = 0, 1  # it makes one of every `ranks` passes, and other processes make the rest
+        self.first_pass, self.pass_step = 0, 1  # it makes these passes, and other ranks the rest
         self.runs_backward = True
 
     def __repr__(self) -> str:
@@ -90,10 +90,10 @@ class Layer(UserLayer):
 
     def go_to_pass(self, count: int) -> None:
         """Goes on from where all ranks together have made this many passes."""
-        self.counters[1] = count + self.rank
+        self.counters[1] = count + self.first_pass
 
     def share_passes(self, rank: int, ranks: int) -> None:
-        self.rank, self.ranks = rank, ranks
+        self.first_pass, self.pass_step = rank, ranks
         self.go_to_pass(0)
 
     @property

@@ -41,7 +41,7 @@ class FileSource(Source):
         self.prefetcher = Prefetcher(source, self.param.data_param.prefetch)
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
-        for blob, values in zip(top, self.prefetcher.get(self.seed, self.passes, self.ranks)):
+        for blob, values in zip(top, self.prefetcher.get(self.seed, self.passes, self.pass_step)):
             blob.reshape(*values.shape)
             blob.write(values)
 

@@ -32,7 +32,7 @@ class HDF5Output(Layer):
         self.require(data.shape[:1] == label.shape[:1], f"bottoms {data} and {label} must have the same first axis.")
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
-        if self.rank:
+        if self.first_pass:  # only rank 0 writes
             return
         # Caffe pads shapes to four axes. The file is closed between passes, so that it can be read at any time.
         arrays = [blob.read().reshape(blob.shape + (1,) * (4 - len(blob.shape))) for blob in bottom]

@@ -64,7 +64,7 @@ class Recorded:
             self._refresh()
         self.program.run()
         for layer in self._random:
-            layer.counters[1] += layer.ranks
+            layer.counters[1] += layer.pass_step
         for blob in self._changed:
             blob.data_tensor.storage.version += 1
 
@@ -171,7 +171,7 @@ class OnHost:
             self.node.backward()
         else:
             self.node.forward()
-            self.node.layer.counters[1] += self.node.layer.ranks
+            self.node.layer.counters[1] += self.node.layer.pass_step
 
 
 Segment = Recorded | OnHost

@@ -23,7 +23,7 @@ def non_finite_output(net: Net) -> str:
     with net.plan.loans:
         values = [blob.read().copy() for blob in blobs]
         for layer in layers:
-            layer.counters[1] = max(0, layer.passes - layer.ranks)
+            layer.counters[1] = max(0, layer.passes - layer.pass_step)
         try:
             for step, segments in net.plan.step_by_step():
                 if step.inputs or not step.layers[0].leaves_tops:  # a user's own source would move on to other data

@@ -48,7 +48,7 @@ class Scores:
 def score_net(net: Net, iterations: int, is_stopped: Callable[[], bool]) -> Scores:
     """Makes that many passes in all, shared among the ranks if the net's layers are. Fewer mean that it was stopped."""
     layers, scores, loss = [node.layer for node in net.plan.nodes], Scores(net), 0.0
-    rank, size = (layers[0].rank, layers[0].ranks) if layers else (0, 1)
+    rank, size = (layers[0].first_pass, layers[0].pass_step) if layers else (0, 1)
     starts = [layer.passes - rank for layer in layers]
     for _ in range(rank, iterations if size > 1 or not ranks.rank else 0, size):
         if is_stopped():

@@ -8,9 +8,9 @@ from numpy.testing import assert_allclose
 from PIL import Image
 
 from pycaffe_lite.cli import main
-from pycaffe_lite.data.darknet_batches import DetectionBatches, fit_picture
-from pycaffe_lite.data.darknet_files import DataFile
-from pycaffe_lite.formats.darknet.model import read_model
+from pycaffe_lite.darknet.batches import DetectionBatches, fit_picture
+from pycaffe_lite.darknet.files import DataFile
+from pycaffe_lite.darknet.model import read_model
 from pycaffe_lite.kernels.cpu.warp import shift_colours
 
 BODY = """[net] width=32 height=32 channels=3 batch=8 subdivisions=2 adam=1 learning_rate=.01 exposure=1.1 {}

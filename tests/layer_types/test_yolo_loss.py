@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import pycaffe_lite as caffe
-from pycaffe_lite.formats.darknet.model import read_model
+from pycaffe_lite.darknet.model import read_model
 from pycaffe_lite.layer_types.yolo_loss import iou_delta, overlap
 
 

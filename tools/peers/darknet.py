@@ -35,10 +35,10 @@ def _median_ms(run: Callable[[], object], seconds: float) -> float:
 
 def prepare(folder: Path, cfg: str) -> dict[str, Any]:
     """Random weights that keep values in range, an input, and the last convolution's name."""
-    from pycaffe_lite.formats.darknet.model import read_model
-    from pycaffe_lite.formats.darknet.nets import build_net
-    from pycaffe_lite.formats.darknet.weighted import VARIANCE
-    from pycaffe_lite.formats.darknet.weights import write_weights
+    from pycaffe_lite.darknet.model import read_model
+    from pycaffe_lite.darknet.nets import build_net
+    from pycaffe_lite.darknet.weighted import VARIANCE
+    from pycaffe_lite.darknet.weights import write_weights
     from pycaffe_lite.seeds import set_random_seed
 
     set_random_seed(1)
@@ -100,10 +100,10 @@ def prepare_training(folder: Path, cfg: str) -> dict[str, Any]:
 
 
 def train_ours(folder: Path, seconds: float) -> dict[str, Any]:
-    from pycaffe_lite.data.darknet_batches import DetectionBatches
-    from pycaffe_lite.data.darknet_files import DataFile
-    from pycaffe_lite.formats.darknet.model import read_model
-    from pycaffe_lite.solvers.darknet import DarknetSolver
+    from pycaffe_lite.darknet.batches import DetectionBatches
+    from pycaffe_lite.darknet.files import DataFile
+    from pycaffe_lite.darknet.model import read_model
+    from pycaffe_lite.darknet.solver import DarknetSolver
 
     model, data = read_model(folder / "net.cfg", training=True), DataFile(folder / "net.data")
     source = DetectionBatches(data.pictures("train"), model.options, model.batch_shape, model.sections[-1], False)

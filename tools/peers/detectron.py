@@ -20,7 +20,7 @@ KEYS = (
 
 def _config(cfg: str, folder: Path) -> Any:
     """torchvision's ResNet strides on its 3x3 layers, which is the costlier way."""
-    from pycaffe_lite.formats.detectron.config import read_config
+    from pycaffe_lite.detectron.config import read_config
 
     return read_config(
         cfg, ["RESNETS.STRIDE_1X1", False, "NUM_GPUS", 1, "SOLVER.BASE_LR", RATE, "OUTPUT_DIR", str(folder)]

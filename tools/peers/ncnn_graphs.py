@@ -17,7 +17,7 @@ Shapes = dict[str, list[int]]
 
 
 def is_float(path: Path) -> bool:
-    from pycaffe_lite.formats.ncnn.param import read_lines
+    from pycaffe_lite.ncnn.param import read_lines
 
     return not any(line.settings.get(8) for line in read_lines(path) if line.type.startswith(("Conv", "InnerProduct")))
 

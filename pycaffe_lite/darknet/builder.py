@@ -1,0 +1,178 @@
+"""A NetParameter in the making, and the pieces that several sections are made of."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pycaffe_lite.darknet.cfg import Section
+from pycaffe_lite.formats.blobs import array_to_blob
+from pycaffe_lite.net_spec import SETTINGS, assign_proto
+from pycaffe_lite.proto import caffe_pb2
+from pycaffe_lite.tensor import Shape, check_fits
+
+MAX_PARTS = 4096  # of a list in a key, or of a blob that a section cuts up
+
+# Each activation is these layers in turn.
+ACTIVATIONS: dict[str, list[tuple[str, dict[str, Any]]]] = {
+    "linear": [],
+    "relu": [("ReLU", {})],
+    "relu6": [("ReLU6", {})],
+    "leaky": [("ReLU", {"negative_slope": 0.1})],
+    "relie": [("ReLU", {"negative_slope": 0.01})],
+    "ramp": [("ReLU", {"negative_slope": 1 / 11}), ("Power", {"scale": 1.1})],
+    "logistic": [("Sigmoid", {})],
+    "loggy": [("Sigmoid", {}), ("Power", {"scale": 2, "shift": -1})],
+    "tanh": [("TanH", {})],
+    "hardtan": [("Clip", {"min": -1, "max": 1})],
+    "elu": [("ELU", {})],
+    "selu": [("ELU", {"alpha": 1.6732}), ("Power", {"scale": 1.0507})],
+    "swish": [("Swish", {})],
+    "mish": [("Mish", {})],
+    "hard_mish": [("HardSwish", {"alpha": 0.5, "beta": 1})],
+    "gelu": [("GELU", {"approximate": True})],
+}
+# Straight lines in the middle and outside it: the middle's ends, its slope, the outer slope, and the value at 0.
+_BENT = {"lhtan": (0, 1, 1, 0.001, 0), "plse": (-4, 4, 0.125, 0.01, 0.5)}
+_SHARES = {"normalize_channels": "ReLU", "normalize_channels_softmax": "Exp"}
+
+
+class Stored(NamedTuple):
+    """An array in a .weights file: one of a layer's blobs."""
+
+    layer: str
+    blob: int
+    form: str = ""  # see `weights.py`
+
+
+class Builder:
+    """Section i's output is the blob `layer{i}`, and its other blobs and layers are `layer{i}_...`."""
+
+    def __init__(self, options: Section, training: bool, time_steps: int, pjreddie: bool) -> None:
+        self.options, self.training, self.time_steps, self.pjreddie = options, training, time_steps, pjreddie
+        self.net = caffe_pb2.NetParameter(name=options.path.stem)
+        self.sections: list[Section] = []
+        self.shapes: dict[int, Shape] = {}  # of a sample of each section's output; -1 is the net's input
+        self.stored: list[list[Stored]] = []  # by section
+        self.section, self.name, self.rate = options, "data", 1.0
+        self._first = 0
+
+    def start(self, section: Section, frozen: bool) -> None:
+        self.section, self.name, self._first = section, f"layer{len(self.sections)}", len(self.net.layer)
+        self.rate = section.real("learning_rate", 1) * (not frozen)
+        self.sections.append(section)
+        self.stored.append([])
+
+    @property
+    def index(self) -> int:
+        return len(self.sections) - 1
+
+    @property
+    def batch_shape(self) -> Shape:
+        return tuple(self.net.layer[0].input_param.shape[0].dim)
+
+    def blob(self, index: int) -> str:
+        return f"layer{index}" if index >= 0 else "data"
+
+    @property
+    def previous(self) -> str:
+        return self.blob(self.index - 1)
+
+    def shape(self, index: int | None = None) -> Shape:
+        """Of a section's output, or the previous one's."""
+        index = self.index - 1 if index is None else index
+        self.section.require(index in self.shapes, f"reads section {index}, which has no output: it is a loss.")
+        return self.shapes[index]
+
+    def image(self, index: int | None = None) -> tuple[str, Shape]:
+        """That output as (channels, height, width), which a vector also is to Darknet."""
+        blob, shape = self.blob(self.index - 1 if index is None else index), self.shape(index)
+        if len(shape) == 1:
+            return self.reshape(blob, -1, 1, 1), (*shape, 1, 1)
+        return blob, shape
+
+    def sources(self, key: str) -> list[int]:
+        indices = [number + self.index * (number < 0) for number in self.section.integers(key)]
+        fits = 0 < len(indices) <= MAX_PARTS and all(0 <= index < self.index for index in indices)
+        self.section.require(fits, f"{key} must name sections before this one, which is number {self.index}.", key)
+        return indices
+
+    def add(self, kind: str, *bottoms: str, in_place: bool = False, **settings: Any) -> str:
+        """Adds a layer, and returns its top. It works in place only on this section's own blobs."""
+        count = len(self.net.layer) - self._first
+        name = f"{self.name}_{kind.lower()}{count}" if count else self.name
+        in_place = in_place and count > 0 and bottoms[0] in self.net.layer[-1].top
+        top = bottoms[0] if in_place else f"{self.name}_{count}"
+        layer = self.net.layer.add(name=name, type=kind, bottom=bottoms, top=[top], origin=self.section.where())
+        for key, value in settings.items():
+            assign_proto(getattr(layer, f"{SETTINGS[kind][0]}_param"), key, value)
+        return top
+
+    def finish(self, blob: str, shape: Shape) -> None:
+        """Gives the section's result its name."""
+        self.section.require(min(shape) > 0, f"would have the output {shape}: its input is too small.")
+        self.section.require(max(shape) < 2**31, f"has the output {shape}, which is too large.")
+        if not blob.startswith(f"{self.name}_"):
+            blob = self.add("Split", blob)
+        for layer in self.net.layer[self._first :]:
+            for names in layer.bottom, layer.top:
+                names[:] = [self.name if name == blob else name for name in names]
+        self.shapes[self.index] = shape
+
+    def learn(self, *decays: bool | None, owner: str = "") -> str:
+        """Sets the last layer's multipliers, and returns its name. None is for a blob that does not learn."""
+        layer, is_adam = self.net.layer[-1], self.training and self.options.flag("adam")
+        for i, decay in enumerate(decays):
+            rate = 0 if decay is None else self.rate
+            layer.param.add(
+                name=f"{owner or layer.name}.{i}", lr_mult=rate, decay_mult=bool(rate and (decay or is_adam))
+            )
+        return layer.name
+
+    def store(self, layer: str, *blobs: int, form: str = "") -> None:
+        self.stored[-1] += [Stored(layer, blob, form) for blob in blobs]
+
+    def normalization(self, blob: str, owner: str = "") -> tuple[str, str]:
+        """Its top and its name. Its blobs are the mean, variance, count of passes, gain and bias."""
+        training = {"moving_average_fraction": 0.99, "unbiased": True} if self.training else {}
+        top = self.add("BatchNorm", blob, in_place=True, scale_bias=True, **training)
+        return top, self.learn(None, None, None, False, False, owner=owner)
+
+    def fixed_convolution(self, blob: str, weights: np.ndarray, **settings: Any) -> str:
+        check_fits(4 * weights.size, "its fixed weights")
+        top = self.add(
+            "Convolution", blob, num_output=len(weights), kernel_size=weights.shape[2], bias_term=False, **settings
+        )
+        self.learn(None)
+        self.net.layer[-1].blobs.append(array_to_blob(weights.astype(np.float32)))
+        return top
+
+    def reshape(self, blob: str, *sample: int) -> str:
+        return self.add("Reshape", blob, shape={"dim": [0, *sample]})
+
+    def channels(self, blob: str, start: int, end: int) -> str:
+        return self.add("Cut", blob, axis=1, start=start, end=end)
+
+    def shares(self, blob: str, kind: str) -> str:
+        """Each channel's share of their sum, once a ReLU or an Exp has made them positive."""
+        positive = self.add(kind, blob)
+        total = self.add("Power", self.add("Reduce", positive, axis=1, keep_dims=True), shift=1e-4)
+        return self.add("Binary", positive, total, operation="DIV")
+
+    def activate(self, blob: str, default: str) -> str:
+        name = self.section.choice("activation", default, [*ACTIVATIONS, *_BENT, *_SHARES, "stair"])
+        if name in _SHARES:
+            return self.shares(blob, _SHARES[name])
+        if name in _BENT:
+            low, high, slope, outer, middle = _BENT[name]
+            bent = self.add("Eltwise", self.add("Clip", blob, min=low, max=high), blob, coeff=[slope - outer, outer])
+            return self.add("Power", bent, shift=middle)
+        if name == "stair":
+            steps = self.add("Function", self.add("Power", blob, scale=0.5), name="FLOOR")
+            rise = self.add("Power", self.add("Eltwise", blob, steps, coeff=[1, -2]), shift=-1)
+            return self.add("Eltwise", steps, self.add("ReLU", rise))
+        for kind, settings in ACTIVATIONS[name]:
+            blob = self.add(kind, blob, in_place=True, **settings)
+        return blob
+
+    def refuse_training(self, what: str, key: str = "") -> None:
+        self.section.require(not self.training, f"{what} can be run, but not trained.", key)

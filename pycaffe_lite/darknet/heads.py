@@ -1,0 +1,109 @@
+"""The sections that end a net. In training they become losses, which read the blob `truth`."""
+
+import math
+from typing import Any
+
+from pycaffe_lite.darknet.builder import Builder
+from pycaffe_lite.darknet.cfg import Section
+from pycaffe_lite.darknet.weighted import Result
+from pycaffe_lite.layer_types.yolo_loss import IOU_LOSSES
+
+
+def _require_inputs(b: Builder, s: Section, found: int, wanted: int, reason: str) -> None:
+    """The commonest mistake of all: `classes` was changed, and the section before was not."""
+    if found != wanted:
+        before = b.sections[max(0, b.index - 1)]
+        key = "output" if before.kind == "connected" else "filters"
+        hint = f"Set {key}={wanted} on line {before.lines[key]}." if key in before else ""
+        raise s.error(f"needs {reason} = {wanted} channels, and the section before gives {found}.", "classes", hint)
+
+
+def _loss_settings(b: Builder, s: Section) -> dict[str, Any]:
+    if s.kind == "region":
+        weights = {key: s.real(key, 1) for key in ("object_scale", "noobject_scale", "class_scale", "coord_scale")}
+        return (
+            weights | {key: s.flag(key) for key in ("bias_match", "rescore")} | {"ignore_thresh": s.real("thresh", 0.5)}
+        )
+    defaults = {
+        "ignore_thresh": 0.5, "iou_thresh": 1, "iou_normalizer": 1 if b.pjreddie else 0.75, "obj_normalizer": 1,
+        "max_delta": 0, "label_smooth_eps": 0,
+    }  # fmt: skip
+    return {key: s.real(key, value) for key, value in defaults.items()} | {
+        "iou_loss": s.choice("iou_loss", "mse", list(IOU_LOSSES)),
+        "objectness_smooth": s.flag("objectness_smooth"),
+        "pjreddie": b.pjreddie,
+    }  # fmt: skip
+
+
+def yolo(b: Builder, s: Section) -> Result | None:
+    """yolo, Gaussian_yolo and region."""
+    (blob, shape), classes, count = b.image(), s.size("classes", 20), s.size("num", 1)
+    is_region, is_gaussian = s.kind == "region", s.kind == "Gaussian_yolo"
+    mask, entries = [] if is_region else s.integers("mask", ""), 9 if is_gaussian else 5
+    s.require(all(0 <= i < count for i in mask), f"mask must count from 0 to below num={count}.", "mask")
+    reason = f"{len(mask) or count} anchors x ({entries} + {classes} classes)"
+    _require_inputs(b, s, shape[0], (len(mask) or count) * (entries + classes), reason)
+    anchors = s.reals("anchors", "0.5,0.5")
+    if "anchors" not in s:
+        anchors *= min(count, shape[0])
+    s.require(len(anchors) >= 2 * count, f"num={count} needs {2 * count} anchor values, not {len(anchors)}.", "anchors")
+    settings: dict[str, Any] = {"classes": classes, "anchors": anchors[: 2 * count], "mask": mask}
+    if is_region:
+        settings |= {"region": True, "softmax": s.flag("softmax")}
+    else:
+        settings |= {"gaussian": is_gaussian, "scale_x_y": s.real("scale_x_y", 1), "new_coords": s.flag("new_coords")}
+    if not b.training:
+        return b.add("Yolo", blob, **settings), shape
+    if is_gaussian:
+        b.refuse_training("sections")
+    b.add("YoloLoss", blob, "truth", "data", **settings, **_loss_settings(b, s))
+    b.net.layer[-1].top[0] = f"loss{b.index}"
+    return None
+
+
+def _softmax_runs(b: Builder, blob: str, runs: int) -> str:
+    return (
+        b.add("Softmax", b.add("Flatten", blob))
+        if runs == 1
+        else b.add("Flatten", b.add("Softmax", b.reshape(blob, runs, -1), axis=2))
+    )
+
+
+def detection(b: Builder, s: Section) -> Result:
+    b.refuse_training("sections")
+    cells, classes, count = s.size("side", 7) ** 2, s.size("classes", 1), s.size("num", 1)
+    total = cells * (classes + 5 * count)
+    _require_inputs(b, s, math.prod(b.shape()), total, f"{cells} cells x ({classes} classes + 5 x {count} boxes)")
+    s.flag("sqrt")  # `detect` applies it
+    blob = b.add("Flatten", b.previous)
+    if s.flag("softmax"):
+        scores = _softmax_runs(b, b.channels(blob, 0, cells * classes), cells)
+        blob = b.add("Concat", scores, b.channels(blob, cells * classes, total))
+    return blob, (total,)
+
+
+def softmax(b: Builder, s: Section) -> Result | None:
+    count, groups, temperature = math.prod(b.shape()), s.size("groups", 1), s.real("temperature", 1)
+    s.require(not count % groups, f"groups={groups} must divide its {count} inputs.", "groups")
+    s.require(temperature > 1e-30, "temperature must be positive.", "temperature")
+    blob = b.previous if temperature == 1 else b.add("Power", b.previous, scale=1 / temperature)
+    if not b.training:
+        return _softmax_runs(b, blob, groups), (count,)
+    if groups > 1:
+        b.refuse_training("with groups", "groups")
+    b.add("SoftmaxWithLoss", b.add("Flatten", blob), "truth")
+    b.net.layer[-1].top[0] = f"loss{b.index}"
+    b.net.layer[-1].loss_weight.append(temperature)  # Darknet's delta is not divided by it
+    return None
+
+
+def logistic(b: Builder, s: Section) -> Result:
+    b.refuse_training("sections")
+    return b.add("Sigmoid", b.previous), b.shape()
+
+
+def cost(b: Builder, s: Section) -> None:
+    """After a softmax, Darknet's sse hands back truth - output, which is the gradient of that section's own loss."""
+    is_plain = not b.training or (s.text("type", "sse") == "sse" and s.real("scale", 1) == 1)
+    if not is_plain or b.sections[b.index - 1].kind != "softmax":
+        b.refuse_training("sections other than a plain sse after [softmax]")

@@ -1,0 +1,127 @@
+"""Running a Darknet net on pictures as Darknet does, and scoring what it finds."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pycaffe_lite import boxes, ranks
+from pycaffe_lite.darknet.batches import fit_picture, fitted_size
+from pycaffe_lite.darknet.builder import Builder
+from pycaffe_lite.darknet.cfg import Section
+from pycaffe_lite.data.images import read_image
+from pycaffe_lite.data.prefetch import parallel_map
+from pycaffe_lite.errors import CaffeError
+from pycaffe_lite.layer_types.yolo import Head
+from pycaffe_lite.net import Net
+from pycaffe_lite.tensor import Shape
+
+HEADS = "yolo", "Gaussian_yolo", "region", "detection"
+NMS_THRESHOLD = 0.45
+SCORING_THRESHOLD = 0.005
+
+
+def head_sections(model: Builder) -> dict[str, Section]:
+    """By their blobs' names."""
+    heads = {model.blob(i): section for i, section in enumerate(model.sections) if section.kind in HEADS}
+    if not heads:
+        message = "this net has no [yolo], [region] or [detection] section, so it is not a detector."
+        raise CaffeError(message, where=model.options.path, hint="Use `classify` or `classifier`.")
+    first, *others = heads.values()
+    for section in others:
+        fits = section.size("classes", 20) == first.size("classes", 20)
+        section.require(fits, f"has other classes than the head at {first.where('classes')}.", "classes")
+    return heads
+
+
+def run_pictures(net: Net, pictures: list[Path], fit: str) -> Iterator[Shape]:
+    """Runs each picture in turn, and yields its height and width."""
+    data = net.blobs["data"]
+    if len(data.shape) != 4 or data.channels not in (1, 3):
+        raise CaffeError(f"the net's input {data} is not a grey or colour picture.")
+
+    def read(path: Path) -> tuple[Shape, np.ndarray]:
+        image = read_image(path, color=data.channels == 3)
+        return image.shape[1:], fit_picture(image, data.shape[2:], fit)
+
+    for size, values in parallel_map(read, pictures, 1):
+        net.forward(data=values[None])
+        yield size
+
+
+class BoxFinder:
+    """Turns the heads' outputs into a picture's boxes."""
+
+    def __init__(self, model: Builder, net: Net, letterbox: bool = False) -> None:
+        self.net, self.sections = net, head_sections(model)
+        self.fit = "letterbox" if letterbox or model.options.flag("letter_box") or model.pjreddie else "stretch"
+        self.heads = {layer.top[0]: Head(layer.yolo_param) for layer in model.net.layer if layer.type == "Yolo"}
+        last = [*self.sections.values()][-1]
+        self.classes = last.size("classes", 20)
+        kind = last.choice("nms_kind", "default", ["default", "greedynms", "diounms"])
+        last.require(kind != "diounms" or last.real("beta_nms", 0.6) == 0.6, "beta_nms must be 0.6.", "beta_nms")
+        self.overlap = boxes.iou if kind == "default" else boxes.distance_iou
+
+    def _candidates(self, name: str, image: int) -> tuple[Any, ...]:
+        """A head's centres and sizes (4, count), its confidences (count), and its classes' shares (count, classes)."""
+        output, section = self.net.blobs[name].read()[image : image + 1], self.sections[name]
+        if head := self.heads.get(name):
+            output = head.by_anchor(output)
+            cells = np.moveaxis(output, 2, 0).reshape(head.entries, -1)
+            confidence = cells[head.objectness] * (1 - cells[1:8:2].mean(0) if head.param.gaussian else 1)
+            found = head.boxes(output, self.net.blobs["data"].shape[2:]).reshape(4, -1)
+            return found, confidence, cells[head.objectness + 1 :].T
+        side, count = section.size("side", 7), section.size("num", 1)
+        shares, confidence, found = np.split(output[0], [side**2 * self.classes, side**2 * (self.classes + count)])
+        found = found.reshape(-1, 4).T
+        centres = (found[:2] + np.divmod(np.arange(len(confidence)) // count, side)[::-1]) / side
+        sizes = found[2:] ** (1 + section.flag("sqrt"))
+        return np.concatenate([centres, sizes]), confidence, shares.reshape(side**2, -1).repeat(count, 0)
+
+    def find(self, picture: Shape, threshold: float, image: int = 0) -> np.ndarray:
+        """After a pass: rows of class, score, and left, top, right and bottom as shares of the picture. Best first."""
+        corners, scores = [], []
+        for found, confidence, shares in (self._candidates(name, image) for name in self.sections):
+            if not np.isfinite(confidence).all():
+                raise CaffeError("the net's results are not finite.", hint="Its weights are damaged, or diverged.")
+            likely = confidence > threshold
+            corners.append(boxes.from_centers(found[:2, likely], found[2:, likely]))
+            scores.append(shares[likely].T * confidence[likely])
+        size = self.net.blobs["data"].shape[2:]
+        share = np.tile(np.divide(fitted_size(picture, size, self.fit), size)[::-1], 2)[:, None]
+        sides, score = (np.hstack(corners) - (1 - share) / 2) / share, np.hstack(scores)
+        labels, kept = boxes.suppress(sides[:, None], score, NMS_THRESHOLD, floor=threshold, overlap=self.overlap)
+        rows = np.column_stack([labels, score[labels, kept], sides[:, kept].T])
+        return rows[np.argsort(-rows[:, 1], kind="stable")]
+
+    def average_precisions(self, pictures: list[Path], truths: list[np.ndarray], least_iou: float = 0.5) -> np.ndarray:
+        """For each class. As in Darknet, one that no picture shows scores 0. Ranks share the pictures."""
+        results, own = [np.empty((0, 4))], range(ranks.rank, len(pictures), ranks.size)
+        for size, number in zip(run_pictures(self.net, [pictures[i] for i in own], self.fit), own):
+            rows = self.find(size, SCORING_THRESHOLD)
+            results.append(
+                np.column_stack([rows[:, :2], hits(rows, truths[number], least_iou), np.full(len(rows), number)])
+            )
+        found, labels = np.concatenate(ranks.gather("scoring", np.concatenate(results))), np.concatenate(truths)[:, 4]
+        found = found[np.lexsort((found[:, 3], -found[:, 1]))]
+        return np.array(
+            [average_precision(found[found[:, 0] == i, 2], (labels == i).sum()) for i in range(self.classes)]
+        )
+
+
+def hits(rows: np.ndarray, truth: np.ndarray, least_iou: float) -> np.ndarray:
+    """Which of a picture's rows, best first, are the first to find the truth of their class that they overlap most."""
+    result = np.zeros(len(rows), bool)
+    if len(truth):
+        overlaps = boxes.iou(*rows.T[2:, :, None], *boxes.from_centers(truth.T[:2], truth.T[2:4]))
+        overlaps *= rows[:, :1] == truth[:, 4]
+        near = np.flatnonzero(overlaps.max(1) > least_iou)
+        result[near[np.unique(overlaps.argmax(1)[near], return_index=True)[1]]] = True
+    return result
+
+
+def average_precision(is_hit: np.ndarray, truths: int) -> float:
+    """The area under the curve of the best precision at each recall or beyond, as in VOC from 2010 on."""
+    precision = np.cumsum(is_hit) / np.arange(1, len(is_hit) + 1)
+    return float(np.maximum.accumulate(precision[::-1])[::-1] @ is_hit / max(1, truths))

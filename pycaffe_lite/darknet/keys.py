@@ -1,0 +1,57 @@
+"""What becomes of the keys that nothing has read."""
+
+from pycaffe_lite.darknet.cfg import Section
+from pycaffe_lite.log import warn_once
+
+# Each refused key is given with the value at which it does nothing, if there is one.
+REFUSED: dict[str, float | None] = {
+    "tree": None, "map": None, "state_constrain": None, "lstm_activation": None, "embedding_layer": None, "coords": 4,
+    "atoms": 1, "stride": 1, "stride_x": 1, "stride_y": 1, "groups": 1, "dilation": 1,
+    **dict.fromkeys(
+        [
+            "bottleneck", "spatial", "background", "classfix", "log", "sway", "rotate", "stretch", "stretch_sway",
+            "coordconv", "assisted_excitation", "xnor", "binary", "antialiasing", "logistic", "loggy", "extra",
+            "flatten", "maxpool_zero_nonmax", "share_index", "numload",
+        ],
+        0,
+    ),
+}  # fmt: skip
+REFUSED_IN_TRAINING: dict[str, float | None] = {
+    "counters_per_class": None, "truth_thresh": 1, "delta_normalizer": 1, "aspect": 1,
+    **dict.fromkeys(
+        [
+            "onlyforward", "burnin_update", "train_only_bn", "dont_update", "cbn", "grad_centr", "reverse", "deform",
+            "dropblock", "focal_loss", "clip", "angle", "blur", "gaussian_noise", "cutmix", "mixup", "mosaic_bound",
+            "adversarial_lr", "attention", "track", "contrastive", "unsupervised", "dynamic_minibatch", "ema_alpha",
+            "badlabels_rejection_percentage", "num_sigmas_reject_badlabels", "equidistant_point",
+            "weights_reject_freq", "label_smooth_eps", "center", "noloss", "smooth",
+        ],
+        0,
+    ),
+}  # fmt: skip
+# Read by training or by `detect`, or with no effect on results.
+KNOWN = {
+    "batch", "subdivisions", "learning_rate", "momentum", "decay", "policy", "burn_in", "power", "max_batches", "step",
+    "scale", "steps", "scales", "gamma", "sgdr_cycle", "sgdr_mult", "learning_rate_min", "adam", "B1", "B2", "eps",
+    "hue", "saturation", "exposure", "flip", "mosaic", "letter_box", "min_crop", "max_crop", "min_ratio", "max_ratio",
+    "jitter", "resize", "random", "resize_step", "max", "nms_kind", "beta_nms", "stopbackward", "probability", "type",
+    "ignore_thresh", "thresh", "iou_thresh", "iou_loss", "iou_normalizer", "obj_normalizer", "cls_normalizer",
+    "uc_normalizer", "max_delta", "objectness_smooth", "object_scale", "noobject_scale", "class_scale", "coord_scale",
+    "bias_match", "rescore", "absolute", "bin_output", "max_epochs", "try_fix_nan", "augment_speed",
+    "sequential_subdivisions", "init_sequential_subdivisions", "seq_scales", "loss_scale", "optimized_memory",
+    "workspace_size_limit_MB", "use_cuda_graph", "max_chart_loss", "show_details", "time_normalizer", "forced",
+    "dropblock_size_rel", "dropblock_size_abs", "shift", "mean", "std",
+}  # fmt: skip
+
+
+def check_unread(section: Section, training: bool) -> None:
+    refused = REFUSED | REFUSED_IN_TRAINING if training else REFUSED
+    for key, text in section.values.items():
+        if key in section.read:
+            continue
+        if key in refused:
+            if refused[key] is None or section.real(key, 0) != refused[key]:
+                message = f"{key}={text} is not supported" + (" in training." if key not in REFUSED else ".")
+                raise section.error(message, key, "Remove the line to do without it." * (key not in REFUSED))
+        elif key not in KNOWN and key not in REFUSED_IN_TRAINING:
+            warn_once(f"{section.where(key)}: as in Darknet, the unknown key {key!r} of [{section.kind}] is ignored.")

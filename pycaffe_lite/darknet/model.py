@@ -1,0 +1,75 @@
+"""A .cfg file as a NetParameter."""
+
+from collections.abc import Callable
+
+from pycaffe_lite.darknet import heads, plain, weighted
+from pycaffe_lite.darknet.builder import Builder
+from pycaffe_lite.darknet.cfg import Section, read_cfg
+from pycaffe_lite.darknet.keys import check_unread
+from pycaffe_lite.errors import CaffeError, did_you_mean
+from pycaffe_lite.paths import PathLike
+
+SECTIONS: dict[str, Callable[[Builder, Section], weighted.Result | None]] = {
+    "convolutional": weighted.convolutional, "deconvolutional": weighted.deconvolutional, "local": weighted.local,
+    "connected": weighted.connected, "batchnorm": weighted.batchnorm, "history": weighted.history,
+    **dict.fromkeys(["implicit", "implicit_add", "implicit_mul"], weighted.implicit),
+    **dict.fromkeys(["rnn", "crnn", "gru", "lstm", "conv_lstm"], weighted.recurrent),
+    "activation": plain.activation, "empty": plain.empty, "dropout": plain.dropout, "maxpool": plain.pool,
+    "local_avgpool": plain.pool, "avgpool": plain.avgpool, "route": plain.route, "shortcut": plain.shortcut,
+    "scale_channels": plain.product, "sam": plain.product, "upsample": plain.upsample, "reorg": plain.reorg,
+    "reorg3d": plain.reorg, "crop": plain.crop, "normalization": plain.normalization, "l2norm": plain.l2norm,
+    "yolo": heads.yolo, "Gaussian_yolo": heads.yolo, "region": heads.yolo, "detection": heads.detection,
+    "softmax": heads.softmax, "logistic": heads.logistic, "cost": heads.cost,
+}  # fmt: skip
+
+
+def read_model(path: PathLike, training: bool = False, *, pjreddie: bool = False, one_step: bool = False) -> Builder:
+    """The net takes one image, or `time_steps` of them. For training it takes `batch / subdivisions`, and `truth`.
+
+    `pjreddie` picks his defaults and losses where the dialects differ. With `one_step`, each pass is one time step.
+    """
+    options, *sections = read_cfg(path)
+    steps = options.size("time_steps", 1)
+    b = Builder(options, training, 1 if one_step else steps, pjreddie)
+    _add_inputs(b, options, sections)
+    stops = [i for i, section in enumerate(sections) if training and section.flag("stopbackward")]
+    for i, section in enumerate(sections):
+        section.require(
+            section.kind in SECTIONS, "is not a section that is supported.", hint=did_you_mean(section.kind, SECTIONS)
+        )
+        section.require(
+            i not in stops or section.integer("stopbackward") == 1, "stopbackward must be 0 or 1.", "stopbackward"
+        )
+        b.start(section, frozen=i <= max(stops, default=-1))
+        try:
+            result = SECTIONS[section.kind](b, section)
+        except CaffeError as error:
+            error.where = error.where or section.where()
+            raise
+        if result:
+            b.finish(*result)
+        if section.flag("dontload"):
+            b.stored[-1].clear()
+        section.flag("dontloadscales")
+        check_unread(section, training)
+    check_unread(options, False)  # the solver checks it again, once it has read its own keys
+    return b
+
+
+def _add_inputs(b: Builder, options: Section, sections: list[Section]) -> None:
+    keys = ["channels", "height", "width"]
+    sizes = [options.integer(key, 0) for key in (*keys, "inputs")]
+    b.shapes[-1] = tuple(sizes[:3]) if all(sizes[:3]) else (sizes[3],)
+    options.require(all(b.shapes[-1]), "needs width, height and channels, or else inputs.")
+    rows = b.time_steps
+    if b.training:
+        batch, parts = options.size("batch", 1), options.size("subdivisions", 1)
+        options.require(batch >= parts, f"batch={batch} is less than subdivisions={parts}.", "subdivisions")
+        options.require(b.time_steps == 1, "time_steps can be run, but not trained.", "time_steps")
+        rows = batch // parts
+    shapes = {"data": [rows, *b.shapes[-1]]}
+    if b.training:
+        shapes["truth"] = [rows, 1, 5] if any(section.kind in ("yolo", "region") for section in sections) else [rows]
+    layer = b.net.layer.add(name="data", type="Input", top=shapes, origin=options.where())
+    for shape in shapes.values():
+        layer.input_param.shape.add(dim=shape)

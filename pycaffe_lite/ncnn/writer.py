@@ -1,0 +1,66 @@
+"""Writing a net as a .param and a .bin."""
+
+from collections import Counter
+from pathlib import Path
+
+from pycaffe_lite.errors import CaffeError
+from pycaffe_lite.formats.atomic import atomic_write
+from pycaffe_lite.ncnn.listing import Listing
+from pycaffe_lite.ncnn.param import Line, to_text
+from pycaffe_lite.ncnn.write_layers import WRITERS
+from pycaffe_lite.net import Net
+from pycaffe_lite.paths import PathLike
+
+_FUSED = {"ReLU": 2, "Clip": 3, "Sigmoid": 4, "Mish": 5, "HardSwish": 6}  # the values of key 9
+_FUSING = "Convolution", "ConvolutionDepthWise", "Deconvolution", "DeconvolutionDepthWise", "InnerProduct"
+
+
+def write_ncnn(net: Net, param_path: PathLike, *, half: bool = False) -> None:
+    """Writes a TEST net, with its .bin beside `param_path`. With `half`, the large arrays are float16."""
+    path = Path(param_path)
+    if path.suffix.lower() != ".param":
+        raise CaffeError("the name of an ncnn graph must end in .param.", where=path)
+    net.reshape()
+    with net.plan.loans:  # takes in what the user has written to the weights
+        listing = _translate(net, half)
+    listing.lines = _fuse_activations(listing.lines)
+    with atomic_write(path) as graph, atomic_write(path.with_suffix(".bin")) as weights, open(weights, "wb") as file:
+        graph.write_bytes(to_text(listing.with_splits()).encode())
+        file.writelines(listing.chunks)
+
+
+def _translate(net: Net, half: bool) -> Listing:
+    listing, refused = Listing(net.plan.nodes, half), dict[str, list[str]]()
+    last_writers = {blob.name: node for node in net.plan.nodes for blob in node.top}
+    for node in net.plan.nodes:
+        layer = node.layer
+        listing.begin(node)
+        try:
+            layer.require(layer.type in WRITERS, "ncnn has no such layer")
+            for blob in node.top:
+                layer.require(len(blob.shape) <= 5, "ncnn's blobs have at most 4 axes besides the batch")
+            results = WRITERS[layer.type](listing)
+        except CaffeError as error:
+            refused.setdefault(f"{layer.type} ({error.message})", []).append(repr(layer.name))
+            continue
+        is_output = [blob.name in net.outputs and last_writers[blob.name] is node for blob in node.top]
+        listing.end([results] if isinstance(results, str) else results, is_output)
+    if refused:
+        listed = "".join(f"\n  {what}: {', '.join(names)}" for what, names in refused.items())
+        raise CaffeError(f"these layers cannot be written for ncnn:{listed}")
+    return listing
+
+
+def _fuse_activations(lines: list[Line]) -> list[Line]:
+    readers, kept = Counter(name for line in lines for name in line.inputs), lines[:1]
+    for line in lines[1:]:
+        last, values = kept[-1], list(line.settings.values())
+        follows = last.outputs == line.inputs and readers[line.inputs[0]] == 1
+        fits = line.type in _FUSED and (line.type != "Clip" or len(values) == 2)
+        if not (fits and follows and last.type in _FUSING and 9 not in last.settings):
+            kept.append(line)
+            continue
+        last.outputs = line.outputs
+        is_plain = line.type == "ReLU" and not values[0]
+        last.settings |= {9: 1} if is_plain else {9: _FUSED[line.type]} | ({10: values} if values else {})
+    return kept
