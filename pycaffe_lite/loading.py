@@ -7,8 +7,35 @@ from typing import Any
 
 from pycaffe_lite.detectron import is_config
 from pycaffe_lite.errors import CaffeError
+from pycaffe_lite.formats.prototxt import read_net
 from pycaffe_lite.net import Net
 from pycaffe_lite.paths import PathLike
+
+
+def _suffix(model: Any) -> str:
+    return Path(model).suffix.lower() if isinstance(model, str | os.PathLike) else ""
+
+
+def read_graph(model: PathLike, training: bool = False) -> Any:
+    """A model's NetParameter, without building a net. `training` picks that form of a Darknet or Detectron model."""
+    if (suffix := _suffix(model)) == ".onnx":
+        from pycaffe_lite.onnx.reader import read_onnx
+
+        return read_onnx(model, None)[0]
+    if suffix == ".param":
+        from pycaffe_lite.ncnn.reader import read_ncnn
+
+        return read_ncnn(model)[0]
+    if suffix == ".cfg":
+        from pycaffe_lite.darknet.model import read_model
+
+        return read_model(model, training).net
+    if is_config(suffix):
+        from pycaffe_lite.detectron.config import read_config
+        from pycaffe_lite.detectron.model import build_model
+
+        return build_model(read_config(model), training)
+    return read_net(model)
 
 
 def load(
@@ -19,8 +46,7 @@ def load(
 
     `input_shape` is a new shape for the first input. `options` are those of `Net`.
     """
-    suffix = Path(model).suffix.lower() if isinstance(model, str | os.PathLike) else ""
-    if suffix == ".onnx":
+    if (suffix := _suffix(model)) == ".onnx":
         from pycaffe_lite.onnx.reader import read_onnx
 
         param, stored = read_onnx(model, input_shape)

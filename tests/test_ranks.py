@@ -118,7 +118,8 @@ if rank == 0:
 solver.net.params['conv'][0].data[0] += rank
 solver.step(1)
 import numpy as np
-np.save(f'mean{rank}', np.mean([solver.net.blobs['data'].data[:, :, i:i + 4, j:j + 4] for i in range(3) for j in range(3)]))
+images = solver.net.blobs['data'].data
+np.save(f'mean{rank}', np.mean([images[:, :, i:i + 4, j:j + 4] for i in range(3) for j in range(3)]))
 np.save(f'statistics{rank}', solver.net.params['norm'][0].data)
 solver.net.forward_backward(fresh=True)
 solver.apply_update()

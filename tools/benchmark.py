@@ -11,6 +11,7 @@ import os
 import statistics
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from pathlib import Path
 from typing import Any, NoReturn
@@ -62,11 +63,15 @@ def installed_peers(mode: str, chosen: list[str]) -> list[str]:
     return peers
 
 
-def child(module: str, folder: str, thread_count: int, **arguments: Any) -> dict[str, Any]:
+def environment(thread_count: int) -> dict[str, str]:
     threads = dict.fromkeys(["NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"], str(thread_count))
-    quiet = {"GLOG_minloglevel": "2", "PYTHONWARNINGS": "ignore", "ORT_DISABLE_TELEMETRY": "1"}
-    command = [sys.executable, "-m", f"tools.peers.{module}", folder, json.dumps(arguments)]
-    output = subprocess.check_output(command, cwd=ROOT, env=os.environ | threads | quiet)
+    return os.environ | threads | {"GLOG_minloglevel": "2", "PYTHONWARNINGS": "ignore", "ORT_DISABLE_TELEMETRY": "1"}
+
+
+def child(module: str, folder: str, thread_count: int, rank_count: int = 0, **arguments: Any) -> dict[str, Any]:
+    launcher = [os.path.join(sysconfig.get_path("scripts"), "mpiexec"), "-n", str(rank_count)] if rank_count else []
+    command = [*launcher, sys.executable, "-m", f"tools.peers.{module}", folder, json.dumps(arguments)]
+    output = subprocess.check_output(command, cwd=ROOT, env=environment(thread_count))
     return json.loads(output.splitlines()[-1])
 
 
@@ -169,12 +174,23 @@ def parse_arguments() -> argparse.Namespace:
     add("--chart", type=Path, metavar="FILE", help="draw the speed-ups (.svg or .png)")
     add("--darknet", type=Path, metavar="DIR", help="instead, time the YOLO cfgs here beside OpenCV and Darknet")
     add("--detectron", type=Path, metavar="CFG", help="instead, time this R-50-FPN config's step beside torchvision")
+    add("--ranks", action="store_true", help="instead, train --nets on two MPI ranks beside PyTorch's two processes")
+    add("--sweep", nargs="*", metavar="PART|DIR", help="instead, time every other feature, or the models under DIR")
     return parser.parse_args()
 
 
 def main() -> None:
     args = parse_arguments()
     sys.path.insert(0, str(ROOT))
+    if args.sweep is not None:
+        names = [os.path.abspath(name) if os.path.isdir(name) else name for name in args.sweep]
+        sys.exit(
+            subprocess.call([sys.executable, "-m", "tools.sweep", *names], cwd=ROOT, env=environment(args.threads))
+        )
+    if args.ranks:
+        for net in args.nets:
+            importlib.import_module("tools.peers.ranks").compare(child, *net)
+        return
     if args.detectron:
         importlib.import_module("tools.peers.detectron").compare(
             child, args.detectron, args.threads, args.seconds or 10

@@ -37,8 +37,14 @@ from pycaffe_lite.darknet.files import DataFile
 from pycaffe_lite.darknet.inference import head_sections
 from pycaffe_lite.darknet.model import read_model
 from pycaffe_lite.darknet.solver import DarknetSolver
+from pycaffe_lite.data.coco import CocoSet, Location
 from pycaffe_lite.data.databases import write_database
 from pycaffe_lite.data.records import raw_record
+from pycaffe_lite.detectron.batches import TrainingBatches
+from pycaffe_lite.detectron.config import read_config
+from pycaffe_lite.detectron.model import build_model
+from pycaffe_lite.detectron.pickles import Checkpoint, read_checkpoint, write_checkpoint
+from pycaffe_lite.detectron.rates import DetectronRates
 from pycaffe_lite.formats.blobs import write_blob_file
 from pycaffe_lite.formats.prototxt import parse_net
 from pycaffe_lite.layer_types.registry import layer_classes
@@ -96,6 +102,31 @@ RARE_CFG = """[net] width=8 height=8 channels=4 time_steps=2 [reorg] stride=2 [r
 [crnn] output=2 hidden=3 size=3 pad=1 [history] history_size=2 [max] maxpool_depth=1 out_channels=2
 [deconv] filters=2 size=2 stride=2 [crop] crop_height=4 crop_width=4 [local] filters=2 size=3 [lstm] output=4
 [soft] groups=2"""
+YAML = """MODEL: {TYPE: generalized_rcnn, CONV_BODY: FPN.add_fpn_ResNet50_conv5_body, FASTER_RCNN: True, NUM_CLASSES: 2,
+  BBOX_REG_WEIGHTS: [10, 10, 5, 5]}
+FPN: {FPN_ON: True, MULTILEVEL_RPN: True, MULTILEVEL_ROIS: True, DIM: 8, RPN_MAX_LEVEL: 4, RPN_ASPECT_RATIOS: [0.5, 1]}
+FAST_RCNN: {ROI_BOX_HEAD: fast_rcnn_heads.add_roi_2mlp_head, ROI_XFORM_METHOD: RoIAlign, ROI_XFORM_RESOLUTION: 2}
+SOLVER: {BASE_LR: 1e-3, LR_POLICY: steps_with_decay, STEPS: [0, 2], GAMMA: 0.1, WARM_UP_ITERS: 5, MAX_ITER: 9}
+TRAIN:
+  SCALES: (32, 40)
+  MAX_SIZE: 64
+  IMS_PER_BATCH: 2
+  FG_FRACTION: 0.25
+  FREEZE_AT: 2
+"""
+ANCHORS = "pyramid_anchor_param { stride: 4 size: 4 ratio: 1 }"
+PYRAMID = f"""force_backward: true
+layer {{ name: "a" type: "RPNTargets" bottom: ["info", "truths", "data"] top: ["a", "b", "c", "d"] {ANCHORS}
+  box_sampling_param {{ batch_size: 4 fg_fraction: 0.5 straddle_thresh: 1 }} }}
+layer {{ name: "e" type: "FPNProposals" bottom: ["info", "scores", "offsets"] top: "e" {ANCHORS}
+  fpn_proposal_param {{ pre_nms_topn: 3 post_nms_topn: 5 nms_thresh: 0.7 min_size: 1 }} }}
+layer {{ name: "f" type: "RoITargets" bottom: ["info", "truths", "e"] top: ["f", "g", "h", "i"]
+  box_sampling_param {{ batch_size: 4 num_classes: 2 fg_thresh: 0.5 bbox_thresh: 0.5 }} }}
+layer {{ name: "j" type: "FPNRoIAlign" bottom: ["f", "data", "data"] top: "j"
+  fpn_roi_align_param {{ resolution: 2 sampling_ratio: 0 spatial_scale: [1, 0.5] canonical_size: 4 }} }}"""
+COCO = """{"images": [{"id": 1, "file_name": "a.png", "width": 6}, {"id": 2, "file_name": "a.jpg"}],
+"categories": [{"id": 3, "name": "a"}],
+"annotations": [{"id": 1, "image_id": 1, "category_id": 3, "bbox": [1, 1, 4, 3.5], "area": 9, "iscrowd": 0}]}"""
 
 
 def make_project() -> None:
@@ -135,6 +166,17 @@ def make_project() -> None:
     Path("pictures").write_text("a.png\na.jpg\n")
     Path("a.txt").write_text("0 0.5 0.5 0.4 0.3\n0 0.2 0.7 0.1 0.2\n")
     cli.main(["detector", "train", "a.data", "a.cfg"])
+    Path("a.yaml").write_text(YAML)
+    Path("a.json").write_text(COCO)
+    write_checkpoint("a.pkl", Checkpoint({"conv1_w": pixels[0, 0] / 255, "b": np.ones(2, np.float32)}, ["a"]), "A: 1")
+
+
+def detectron() -> None:
+    config = read_config("a.yaml")
+    DetectronRates(config).rate(3)
+    build_model(config, training=False)
+    caffe.Net(build_model(config, training=True), caffe.TRAIN)
+    TrainingBatches(config, [CocoSet("a", Location(".", "a.json"))]).batch(0, 0)
 
 
 def darknet() -> None:
@@ -184,6 +226,8 @@ READERS: dict[str, tuple[list[str], Callable[[], object]]] = {
     "darknet-sections": (["b.cfg"], lambda: caffe.load("b.cfg").forward()),
     "ncnn": (["a.param", "a.param", "a.bin"], lambda: caffe.load("a.param", "a.bin").forward()),
     "onnx": (["a.onnx"], lambda: caffe.load("a.onnx").forward()),
+    "detectron": (["a.yaml", "a.json"], detectron),
+    "pkl": (["a.pkl"], lambda: read_checkpoint("a.pkl")),
     "log": (["log"], lambda: training_log.read_log("log")),
 }
 
@@ -273,12 +317,30 @@ def random_layer(rng: random.Random) -> None:
         built.backward()
 
 
+def random_pyramid(rng: random.Random) -> None:
+    """Detectron's layers, whose bottoms and settings must agree too closely for `random_layer` to reach them."""
+    inputs = {"info": [2, 3], "truths": [3, 6], "data": [2, 3, 8, 8], "scores": [2, 1, 2, 2], "offsets": [2, 4, 2, 2]}
+    text = "".join(f'input: "{name}" input_shape {{ dim: {shape} }} ' for name, shape in inputs.items()) + PYRAMID
+    net = caffe.Net(parse_net(mutate(text.encode(), rng).decode("latin1") if rng.random() < 0.5 else text), caffe.TRAIN)
+    values = np.random.default_rng(rng.getrandbits(32))
+    for name in net.inputs:
+        array = net.blobs[name].data
+        array[...] = {"info": 8, "truths": [0, 1, 1, 5, 6, 1] * (array.shape[1:] == (6,)) or 0}.get(name, 0.1)
+        is_odd = values.random(array.shape) < rng.choice([0, 0, 0.1])
+        array[is_odd] = values.choice(FRACTIONS + NUMBERS, is_odd.sum())
+    net.forward()
+    net.backward()
+
+
+GENERATORS = {"layers": random_layer, "pyramid": random_pyramid}
+
+
 def run_case(target: str, seed: int) -> bool:
     """Whether the input was accepted."""
     rng = random.Random(seed)
     caffe.set_random_seed(seed)
     try:
-        random_layer(rng) if target == "layers" else damage_and_read(target, rng)
+        GENERATORS[target](rng) if target in GENERATORS else damage_and_read(target, rng)
     except caffe.CaffeError:
         return False
     return True
@@ -309,7 +371,7 @@ def fuzz(target: str, first: int, seconds: float, folder: str, counts: Any) -> N
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("targets", nargs="*", default=[*READERS, "layers"], metavar="TARGET")
+    parser.add_argument("targets", nargs="*", default=[*READERS, *GENERATORS], metavar="TARGET")
     parser.add_argument("--seconds", type=float, default=600)
     parser.add_argument("--seed", type=int, default=0, help="the first seed")
     parser.add_argument("--replay", type=int, metavar="SEED", help="run this one case")

@@ -2,8 +2,8 @@
 
 import argparse
 
-from pycaffe_lite.darknet import is_cfg
 from pycaffe_lite.draw import DIRECTIONS, draw_net_to_file
+from pycaffe_lite.loading import read_graph
 from pycaffe_lite.proto import caffe_pb2
 
 
@@ -17,14 +17,6 @@ def draw_arguments(parser: argparse.ArgumentParser) -> None:
 
 def draw(args: argparse.Namespace) -> None:
     phase = None if args.phase == "ALL" else caffe_pb2.Phase.Value(args.phase)
-    model = args.model
-    if is_cfg(model):
-        from pycaffe_lite.darknet.model import read_model
-
-        model = read_model(model, training=args.phase == "TRAIN").net
-    elif model.lower().endswith(".param"):
-        from pycaffe_lite.ncnn.reader import read_ncnn
-
-        model, _ = read_ncnn(model)
+    model = read_graph(args.model, training=args.phase == "TRAIN")
     draw_net_to_file(model, args.output, args.rankdir, phase, args.display_lrm)
     print(f"Wrote {args.output}")

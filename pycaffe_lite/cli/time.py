@@ -4,6 +4,7 @@ import argparse
 
 from pycaffe_lite.cli import options
 from pycaffe_lite.darknet import is_cfg
+from pycaffe_lite.detectron import is_config
 from pycaffe_lite.log import logger
 
 
@@ -21,7 +22,7 @@ def time(args: argparse.Namespace) -> None:
     from pycaffe_lite.profiling import profile
 
     options.choose_device(args)
-    phase = args.phase or ("TEST" if is_cfg(args.model) else "TRAIN")
+    phase = args.phase or ("TEST" if is_cfg(args.model) or is_config(args.model) else "TRAIN")
     net = load(args.model, args.weights, phase=phase, level=args.level, stages=args.stage, keep=[])
     if phase == "TRAIN" and not args.phase and not any(net.blob_loss_weights.values()):
         net = load(args.model, args.weights, level=args.level, stages=args.stage, keep=[])

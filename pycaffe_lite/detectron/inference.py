@@ -18,6 +18,7 @@ def load_net(
 ) -> tuple[Net, list[str]]:
     """The net, and the names of its classes from class 1 if the weights' file has them."""
     net = Net(build_model(config, training=phase in ("TRAIN", TRAIN)), phase, **options)
+    net.blobs["im_info"].data[...] = *net.blobs["data"].shape[2:], 1
     if source is None:
         return net, []
     arrays, classes = weights.read_weights(config, source)

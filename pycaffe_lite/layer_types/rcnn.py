@@ -55,6 +55,7 @@ class Proposal(BoxLayer):
         for blob, each in (scores, 2), (offsets, 4):
             shape = (scores.num, each * count, *scores.shape[2:])
             self.require(blob.shape == shape, f"bottom {blob} must be {shape}, for {count} anchors a cell.")
+        self.require(scores.num == 1 or not self.param.proposal_param.plain_overlap, "it takes one image at a time.")
         fits = info.shape[:1] in ((1,), (scores.num,)) and info.count_from(1) >= 3
         self.require(fits, f"bottom {info} needs a row of height, width and scale for each image.")
 
@@ -86,7 +87,7 @@ class Proposal(BoxLayer):
         is_large = boxes.sizes_of(regions, inclusive=True).min(0) >= param.min_size * scale
         scores = np.where(is_large, scores[len(scores) // 2 :].transpose(1, 2, 0).ravel(), -np.inf)
         _, kept = boxes.suppress(
-            regions[:, None], scores[None], param.nms_thresh, inclusive=True,
+            regions[:, None], scores[None], param.nms_thresh, inclusive=not param.plain_overlap,
             candidates=param.pre_nms_topn or -1, limit=param.post_nms_topn or -1,
         )  # fmt: skip
         return np.column_stack([np.full(len(kept), image), *regions[:, kept], scores[kept]])

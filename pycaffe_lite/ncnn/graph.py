@@ -101,8 +101,12 @@ class Graph:
             self.quantized.update(tops)
         return tops[0]
 
+    def fresh(self, part: str) -> str:
+        """A name for a blob on the way to the line's result."""
+        return self._blob_names.fresh(f"{self.line.name}/{part}")
+
     def step(self, kind: str, bottoms: str | Sequence[str], *arrays: np.ndarray, **fields: Any) -> str:
-        top = self._blob_names.fresh(f"{self.line.name}/{kind.lower()}")
+        top = self.fresh(kind.lower())
         return self.add(kind, [bottoms] if isinstance(bottoms, str) else bottoms, [top], *arrays, **fields)
 
     def finish(self, kind: str, bottoms: str | Sequence[str], *arrays: np.ndarray, **fields: Any) -> str:

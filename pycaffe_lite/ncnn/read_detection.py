@@ -46,6 +46,20 @@ def yolo(graph: Graph, line: Line) -> None:
     graph.same("GridDetection", grid_detection_param={"stride": strides[:heads], "softmax": is_old, **settings})
 
 
+@reads("Proposal", range(6), inputs=(3, 3), outputs=(1, 2))
+def proposal(graph: Graph, line: Line) -> None:
+    """Its anchors are fixed. Ours come as rows that begin with their image's index."""
+    defaults = {"feat_stride": 16, "base_size": 16, "pre_nms_topn": 6000, "post_nms_topn": 300}
+    settings: dict[str, Any] = {name: line.whole(key, default) for key, (name, default) in enumerate(defaults.items())}
+    settings |= {"nms_thresh": line.real(4, 0.7), "min_size": line.whole(5, 16), "plain_overlap": True}
+    rows, scores = graph.fresh("rows"), graph.fresh("scores")
+    anchors = {"ratio": [0.5, 1, 2], "scale": [8, 16, 32]}
+    graph.add("Proposal", line.inputs, [rows, scores][: len(line.outputs)], proposal_param=settings | anchors)
+    corners = graph.step("Cut", rows, cut_param={"axis": [1], "start": [1], "end": [5]})
+    for source, name, width in zip((corners, scores), line.outputs, (4, 1)):
+        graph.add("Reshape", [source], [name], **reshaped(1, -1, 1, width, axis=0))
+
+
 @reads("ROIPooling PSROIPooling", range(4), inputs=(2, 2))
 def region_pooling(graph: Graph, line: Line) -> None:
     """ncnn pools one region a pass. Ours begins with its image's index."""

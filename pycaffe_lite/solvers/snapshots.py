@@ -48,8 +48,8 @@ def _counted_layers(nets: list[Net]) -> Iterator[tuple[int, Layer]]:
 def layer_states(nets: list[Net]) -> list[Any]:
     return [
         caffe_pb2.LayerState(
-            net=number, name=layer.name, passes=layer.passes - layer.first_pass, seed=layer.seed, rank=ranks.rank or None,
-            blobs=[array_to_blob(blob.read()) for blob in layer.state],
+            net=number, name=layer.name, passes=layer.passes - layer.first_pass, seed=layer.seed,
+            rank=ranks.rank or None, blobs=[array_to_blob(blob.read()) for blob in layer.state],
         )
         for number, layer in _counted_layers(nets)
     ]  # fmt: skip

@@ -59,6 +59,13 @@ def test_a_detector_learns_and_every_command_uses_it(capsys, project):
     assert read_config(FOLDER / "config.yaml")["SOLVER.STEPS"] == [0, 250]
 
 
+def test_the_commands_that_describe_a_model_take_a_config(capsys):
+    assert "FPNRoIAlign" in run(capsys, "summary a.yaml").out
+    assert "roi_feat" in run(capsys, "time --model a.yaml --iterations 1").err
+    run(capsys, "draw a.yaml a.dot --phase TRAIN")
+    assert "loss_bbox" in Path("a.dot").read_text()
+
+
 def test_the_same_command_resumes_exactly_and_then_has_nothing_to_train(capsys):
     command = f"train {SETS} --skip-test TRAIN.SNAPSHOT_ITERS 3"  # the rate falls just after the checkpoint
     run(capsys, command)

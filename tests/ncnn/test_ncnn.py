@@ -231,3 +231,29 @@ def test_all_that_ncnn_lacks_is_listed_and_nothing_is_written():
     with pytest.raises(caffe.CaffeError, match=r"(?s)ArgMax.*'a'.*batch.*'b'"):
         write_ncnn(net_of(inputs_text(x=(1, 3)) + text), "a.param")
     assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize(
+    ("line", "shapes", "last"),
+    [
+        ("Proposal p 3 2 a b c y z 2=200 3=40 4=0.3", [(18, 9, 11), (36, 9, 11)], [144, 176, 1.5]),
+        # No bin's edge is a whole number: there, ncnn's build gives 8 / 2 as just under 4, and takes a pixel more.
+        ("ROIPooling p 2 1 a b y 0=2 1=3 2=0.25", [(4, 9, 11)], [3, 6, 37, 30]),
+        ("PSROIPooling p 2 1 a b y 0=2 1=2 2=0.25 3=3", [(12, 9, 11)], [3, 6, 33, 26]),
+    ],
+)
+def test_region_layers_agree_with_ncnn(rng, line, shapes, last):
+    ncnn = pytest.importorskip("ncnn")
+    inputs = dict(zip("abc", [*(rng.random(shape, np.float32) - 0.5 for shape in shapes), np.float32(last)]))
+    sizes = {name: " ".join(f"{i}={size}" for i, size in enumerate(a.shape[::-1])) for name, a in inputs.items()}
+    files = save(*(f"Input {name} 0 1 {name} {size}" for name, size in sizes.items()), line)
+    ours = caffe.load(*files).forward(**{name: array[None] for name, array in inputs.items()})
+    with ncnn.Net() as theirs:
+        theirs.opt.use_fp16_storage = theirs.opt.use_bf16_storage = False
+        theirs.load_param(files[0])
+        theirs.load_model(files[1])
+        with theirs.create_extractor() as extractor:
+            for name, array in inputs.items():
+                extractor.input(name, ncnn.Mat(array).clone())
+            for name, array in ours.items():
+                assert_close(array[0], np.array(extractor.extract(name)[1]))

@@ -6,16 +6,16 @@ Run by `tools/benchmark.py --darknet DIR`, where DIR holds the nets' cfg files. 
 import json
 import re
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+from tools.peers.run import median_seconds
 
 NETS = "yolov3-tiny", "yolov4-tiny", "yolov4"
 TRAINED = "yolov3-tiny"
@@ -23,14 +23,8 @@ BATCH, PICTURES = 8, 64
 
 
 def _median_ms(run: Callable[[], object], seconds: float) -> float:
-    run()
-    run()
-    times, end = [], time.perf_counter() + seconds
-    while len(times) < 3 or time.perf_counter() < end:
-        start = time.perf_counter()
-        run()
-        times.append(time.perf_counter() - start)
-    return 1e3 * statistics.median(times)
+    median_seconds(run, 0, at_least=2)
+    return 1e3 * median_seconds(run, seconds, at_least=3)
 
 
 def prepare(folder: Path, cfg: str) -> dict[str, Any]:

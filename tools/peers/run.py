@@ -63,7 +63,7 @@ def ours(job: Job, keep: list[str] | None) -> Engine:
     )
 
 
-def pytorch(job: Job, channels_last: bool = False, compiled: bool = False) -> Engine:
+def pytorch(job: Job, channels_last: bool = False, wrap: Callable[[Any], Any] | None = None) -> Engine:
     import torch
 
     torch.set_flush_denormal(True)
@@ -78,7 +78,7 @@ def pytorch(job: Job, channels_last: bool = False, compiled: bool = False) -> En
     if channels_last:
         module.to(memory_format=torch.channels_last)
         inputs[0] = inputs[0].contiguous(memory_format=torch.channels_last)
-    forward = torch.compile(module) if compiled else module
+    forward = wrap(module) if wrap else module
     optimizer = torch.optim.SGD(module.parameters(), job.rate, MOMENTUM, weight_decay=WEIGHT_DECAY, fused=True)
 
     def step() -> Any:
@@ -91,6 +91,12 @@ def pytorch(job: Job, channels_last: bool = False, compiled: bool = False) -> En
     return Engine(
         step, lambda losses: [loss.item() for loss in losses], lambda: next(module.parameters()).detach().numpy()
     )
+
+
+def compiled(module: Any) -> Any:
+    import torch
+
+    return torch.compile(module)
 
 
 def onnx_runtime(job: Job) -> Engine:
@@ -144,7 +150,7 @@ ENGINES: dict[str, Callable[[Job], Engine]] = {
     "ours-no-keep": partial(ours, keep=None),
     "torch": pytorch,
     "torch-channels-last": partial(pytorch, channels_last=True),
-    "torch-compile": partial(pytorch, channels_last=True, compiled=True),
+    "torch-compile": partial(pytorch, channels_last=True, wrap=compiled),
     "onnxruntime": onnx_runtime,
     "openvino": open_vino,
     "ncnn": tencent_ncnn,
