@@ -1,5 +1,6 @@
 """pycaffe's helpers for getting arrays into and out of messages, and pictures into a net."""
 
+import functools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -15,6 +16,7 @@ from pycaffe_lite.formats.blobs import array_to_blob, blob_to_array
 from pycaffe_lite.paths import PathLike
 from pycaffe_lite.proto import caffe_pb2
 
+ROWS_AT_A_TIME = 8  # of a resized picture, whose sources then stay in the cache
 _LUMINANCE = np.array([0.2125, 0.7154, 0.0721])  # scikit-image's weights for red, green and blue
 
 
@@ -76,9 +78,8 @@ class Transformer:
     def preprocess(self, in_: str, data: np.ndarray) -> np.ndarray:
         """Resizes, transposes, swaps channels, and gives (x * raw_scale - mean) * input_scale."""
         shape = self._shape(in_)
-        x = np.array(data, np.float32)
-        if x.shape[:2] != shape[2:]:
-            x = resize_image(x, shape[2:])
+        x = np.asarray(data)
+        x = x.astype(np.float32) if x.shape[:2] == shape[2:] else resize_image(x, shape[2:])
         try:
             if in_ in self.transpose:
                 x = x.transpose(self.transpose[in_])
@@ -154,14 +155,13 @@ def _checked_order(order: Sequence[int], count: int, what: str) -> Sequence[int]
 def load_image(filename: PathLike, color: bool = True) -> np.ndarray:
     """float32 in [0, 1]: RGB (height, width, 3), or grey (height, width, 1)."""
     stored = decode_image(read_bytes(Path(filename)), None, repr(str(filename)))
-    pixels = np.divide(stored.transpose(1, 2, 0), 255, dtype=np.float32, order="C")
+    rgb = np.divide(np.ascontiguousarray(stored[2::-1].transpose(1, 2, 0)), 255, dtype=np.float32)
     if len(stored) == 1:
-        return pixels.repeat(3 if color else 1, axis=2)
-    rgb = pixels[..., 2::-1]
+        return rgb.repeat(3 if color else 1, axis=2)
     if color:
-        return rgb.copy()
+        return rgb
     if len(stored) == 4:  # scikit-image lays a transparent picture on white before making it grey
-        rgb = 1 + (rgb - 1) * pixels[..., 3:]
+        rgb = 1 + (rgb - 1) * (stored[3, :, :, None] / np.float32(255))
     return (rgb @ _LUMINANCE).astype(np.float32)[..., None]
 
 
@@ -177,25 +177,32 @@ def resize_image(im: np.ndarray, new_dims: Sequence[int], interp_order: int = 1)
         raise ShapeError(f"cannot resize an array of shape {im.shape} to {size}.", hint=hint)
     if interp_order not in range(6):
         raise ShapeError(f"interp_order is {interp_order!r}, but must be 0 to 5.")
-    x = np.array(im, np.float32)
+    x = np.asarray(im, np.float32)
     if x.shape[:2] == size:
-        return x
+        return x.copy()
     is_picture = x.shape[2] in (1, 3)
     low, high = (x.min(), x.max()) if is_picture else (0, 0)
-    x -= low
     for length in size:
         indices, weights = (_centre_taps if is_picture else _corner_taps)(len(x), length, interp_order)
-        rows = np.zeros((length, *x.shape[1:]), np.float32)
-        for index, weight in zip(indices.T, weights.T.astype(np.float32)):
-            rows += x[index] * weight[:, None, None]
-        x = np.ascontiguousarray(rows.swapaxes(0, 1))
-    return np.clip(x + low, low, high) if is_picture else x
+        rows, flat = np.empty((length, x[0].size), np.float32), x.reshape(len(x), -1)
+        for part in (slice(first, first + ROWS_AT_A_TIME) for first in range(0, length, ROWS_AT_A_TIME)):
+            np.einsum("rt,rtc->rc", weights[part].astype(np.float32), flat[indices[part]], out=rows[part])
+        rows += (low * (1 - weights.sum(1, keepdims=True))).astype(np.float32)  # what lies beyond the edges
+        x = _swap_rows_and_columns(rows.reshape(length, *x.shape[1:]))
+    return np.clip(x, low, high, out=x) if is_picture else x
+
+
+def _swap_rows_and_columns(x: np.ndarray) -> np.ndarray:
+    """Moves whole pixels, which numpy does far sooner than their channels one by one."""
+    pixels = x.view(f"V{x.itemsize * x.shape[2]}")
+    return np.ascontiguousarray(pixels.swapaxes(0, 1)).view(x.dtype)
 
 
 # For each new row, the old rows that it is a weighted sum of, and their weights.
 _Taps = tuple[np.ndarray, np.ndarray]
 
 
+@functools.lru_cache(64)
 def _centre_taps(old: int, new: int, order: int) -> _Taps:
     def inside(indices: np.ndarray, weights: np.ndarray) -> _Taps:
         return indices, weights * ((indices >= 0) & (indices < old))

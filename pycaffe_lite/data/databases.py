@@ -182,14 +182,25 @@ class LevelDb(Database):
                 elif _DATABASE_FILE.fullmatch(file.name):
                     shutil.copyfile(file, mirror / file.name)
             self._database = plyvel.DB(str(mirror), paranoid_checks=True, max_open_files=100)
+            # plyvel crashes if the cycle collector takes an open iterator, so the clean-up holds on to them.
+            self._iterators: set[Any] = set()
+            cleanup.callback(self._iterators.clear)
             cleanup.callback(self._database.close)
             weakref.finalize(self, cleanup.pop_all().close)
 
     def _keys(self) -> Iterator[bytes]:
-        return self._database.iterator(include_value=False, fill_cache=False)
+        return _held_in(self._iterators, self._database.iterator(include_value=False, fill_cache=False))
 
     def _records(self, start: bytes = b"") -> Iterator[Record]:
-        return self._database.iterator(start=start, verify_checksums=True, fill_cache=False)
+        return _held_in(self._iterators, self._database.iterator(start=start, verify_checksums=True, fill_cache=False))
+
+
+def _held_in(iterators: set[Any], iterator: Any) -> Iterator[Any]:
+    iterators.add(iterator)
+    try:
+        yield from iterator
+    finally:
+        iterators.discard(iterator)
 
 
 def backend_of(path: Path) -> str | None:

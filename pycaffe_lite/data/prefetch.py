@@ -4,6 +4,8 @@ import functools
 import itertools
 import math
 import os
+import threading
+import time
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -21,6 +23,21 @@ Result = TypeVar("Result")
 SMALL_BATCH_BYTES = 1 << 20
 MAX_AHEAD_BYTES = 1 << 30
 MAX_AHEAD_BATCHES = 32
+QUICK_SECONDS = 3e-4  # an item this quick is mostly Python, which threads only slow down
+
+
+class _Pace(threading.local):
+    """On a Prefetcher's thread, its batches."""
+
+    ahead: Iterable[Future[Sequence[np.ndarray]]] = ()
+
+    def has_time(self) -> bool:
+        """Whether batches are waiting to be used, and none but the one in hand to be made."""
+        ready = [batch.done() for batch in list(self.ahead)]
+        return any(ready) and ready.count(False) <= 1
+
+
+_pace = _Pace()
 
 
 class Prefetcher:
@@ -59,7 +76,7 @@ class Prefetcher:
     def _start(self) -> None:
         self._process = os.getpid()
         self._ahead.clear()
-        self._thread = ThreadPoolExecutor(1, "prefetch")
+        self._thread = ThreadPoolExecutor(1, "prefetch", setattr, (_pace, "ahead", self._ahead))
         weakref.finalize(self, _cancel, self._ahead)  # the thread then ends, as its executor is collected
 
 
@@ -81,19 +98,34 @@ def chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
 
 def parallel_map(function: Callable[[Item], Result], items: Iterable[Item], chunk_size: int) -> Iterator[Result]:
     """`map` on all cores, for work that releases the interpreter's lock. It reads only a few chunks ahead."""
-    pool = _pool(os.getpid())
-    running: deque[Future[list[Result]]] = deque()
+    pool, is_quick = _pool(os.getpid()), False
+    running: deque[Future[tuple[list[Result], bool]]] = deque()
+
+    def run(chunk: list[Item]) -> tuple[list[Result], bool]:
+        started = time.thread_time()
+        return list(map(function, chunk)), time.thread_time() - started < len(chunk) * QUICK_SECONDS
+
     try:
         for chunk in chunks(items, chunk_size):
-            running.append(pool.submit(list, map(function, chunk)))
-            if len(running) > 2 * ranks.cores():
-                yield from running.popleft().result()
+            if is_quick and not running:
+                results, is_quick = run(chunk)
+                yield from results
+                continue
+            running.append(pool.submit(run, chunk))
+            while len(running) > (0 if is_quick else 2 * ranks.cores()):
+                results, is_quick = running.popleft().result()
+                yield from results
         while running:
-            yield from running.popleft().result()
+            yield from running.popleft().result()[0]
     finally:
         _cancel(running)
 
 
 def map_batch(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    """`parallel_map` in chunks small enough to give every core a part of one batch."""
-    return parallel_map(function, items, min(8, math.ceil(len(items) / (2 * ranks.cores()))))
+    """Uses all cores for a batch that is needed soon. Otherwise one thread takes less of the net's time."""
+    done = 0
+    while done < len(items) and _pace.has_time():
+        yield function(items[done])
+        done += 1
+    rest = items[done:]
+    yield from parallel_map(function, rest, min(8, math.ceil(len(rest) / (2 * ranks.cores()))))

@@ -33,7 +33,7 @@ def paint(config: Config, target: np.ndarray, image: np.ndarray, size: Size, fac
     """Fills the top left of `target` with a resized BGR picture, less the means."""
     from pycaffe_lite.kernels.cpu.warp import warp
 
-    step, corner = (1 - 1e-12) / factor, target[:, : size[0], : size[1]]  # the last pixel may lie on the very edge
+    step, corner = (1 - 1e-10) / factor, target[:, : size[0], : size[1]]  # the last pixel may lie on the very edge
     warp(corner, image, (step, 0, (step - 1) / 2, 0, step, (step - 1) / 2))
     corner *= 255
     corner -= np.array(config.numbers("PIXEL_MEANS", -(2**31), count=3), np.float32)[:, None, None]

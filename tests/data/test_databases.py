@@ -1,5 +1,7 @@
 import gc
 import os
+import subprocess
+import sys
 
 import lmdb
 import pytest
@@ -104,3 +106,17 @@ def test_an_lmdb_with_a_wild_record_size_is_refused(tmp_path):
 
     with pytest.raises(CaffeError, match="damaged"):
         open_database(tmp_path / "db").read(0, 1)
+
+
+@pytest.mark.parametrize("backend", ["lmdb", "leveldb"])
+def test_a_reader_in_a_reference_cycle_is_collected_without_a_crash(tmp_path, backend):
+    write_database(tmp_path / "db", [(b"%d" % i, b"x") for i in range(9)], backend)
+    script = f"""import gc, pathlib
+from pycaffe_lite.data.databases import open_database
+database = open_database(pathlib.Path({str(tmp_path / "db")!r}))
+database.read(0, 2)
+database.cycle = database
+del database
+gc.collect()"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (0, "")

@@ -36,8 +36,10 @@ def main(names: list[str]) -> None:
             for row in PARTS.get(name, functools.partial(models.models, root=Path(name)))(Path(folder)):
                 show(row)
                 rows.append(row)
-    print("\nThe worst gaps:")
-    for row in sorted(rows, key=lambda row: row.theirs / row.ours)[:10]:
+    print("\nThe worst gaps of over a millisecond:")
+    for row in sorted((row for row in rows if row.ours - row.theirs > 1e-3), key=lambda row: row.theirs / row.ours)[
+        :10
+    ]:
         show(row)
 
 

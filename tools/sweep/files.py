@@ -4,12 +4,14 @@ import functools
 import os
 from pathlib import Path
 
+import ncnn
 import numpy as np
+import onnxruntime
 
 import pycaffe_lite as caffe
 from pycaffe_lite.darknet.model import read_model
 from pycaffe_lite.darknet.nets import build_net
-from pycaffe_lite.darknet.weights import write_weights
+from pycaffe_lite.darknet.weights import read_weights, write_weights
 from pycaffe_lite.detectron.pickles import Checkpoint, read_checkpoint, write_checkpoint
 from tools.sweep.common import MODELS, Row, Rows, command_seconds, deployed, fill_weights, python_seconds, seconds
 
@@ -38,6 +40,27 @@ def _plain_write(*paths: Path) -> tuple[str, float]:
     return "writing its bytes", seconds(write)
 
 
+def _first_forward(*files: Path) -> None:
+    caffe.load(*files, keep=[]).forward()
+
+
+def _onnx_runtime(path: Path) -> None:
+    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    session.run(None, {each.name: np.zeros((1, *each.shape[1:]), np.float32) for each in session.get_inputs()})
+
+
+def _ncnn(param: Path, weights: Path) -> None:
+    with ncnn.Net() as net:
+        net.load_param(str(param))
+        net.load_model(str(weights))
+        with net.create_extractor() as extractor:
+            extractor.input("data", ncnn.Mat(np.zeros((3, 224, 224), np.float32)).clone())
+            extractor.extract(net.output_names()[0])
+
+
+PEERS = {".onnx": ("ONNX Runtime", _onnx_runtime), ".param": ("ncnn", _ncnn)}
+
+
 def formats(folder: Path) -> Rows:
     for name in "squeezenet_v1_1", "resnet50":
         net = fill_weights(caffe.load(deployed(name)))
@@ -49,10 +72,9 @@ def formats(folder: Path) -> Rows:
             convert = functools.partial(caffe.convert, net, output=folder / f"{name}{suffix}", overwrite=True)
             files = convert().files
             yield Row(f"converting to {files[0].name}, with its check", seconds(convert, 1), *_plain_write(*files))
+            peer = PEERS[suffix][0], seconds(functools.partial(PEERS[suffix][1], *files))
             yield Row(
-                f"building and loading {files[0].name}",
-                seconds(functools.partial(caffe.load, *files)),
-                *_plain_read(*files),
+                f"{files[0].name} to its first forward", seconds(functools.partial(_first_forward, *files)), *peer
             )
     solver = caffe.SGDSolver(net=str(deployed("resnet50")), snapshot_prefix=str(folder / "run"))
     snapshot, files = seconds(solver.snapshot), sorted(folder.glob("run_*"))
@@ -62,7 +84,7 @@ def formats(folder: Path) -> Rows:
     cfg, path = MODELS / "yolo" / "yolo.cfg", folder / "yolo.weights"
     net = build_net(model := read_model(cfg), None)
     yield Row("saving yolo.weights", seconds(lambda: write_weights(path, model, net, 0)), *_plain_write(path))
-    yield Row("building and loading yolo.weights", seconds(lambda: caffe.load(cfg, path)), *_plain_read(path))
+    yield Row("loading yolo.weights", seconds(lambda: read_weights(path, model, net)), *_plain_read(path))
 
     path, arrays = folder / "model.pkl", np.random.default_rng(0).standard_normal((40, 1 << 20), np.float32)
     checkpoint = Checkpoint({f"{i}_w": array for i, array in enumerate(arrays)}, [])

@@ -24,7 +24,6 @@ def _peer(net: caffe.Net, inputs: dict[str, np.ndarray], folder: Path) -> float:
 
 
 def models(folder: Path, root: Path) -> Rows:
-    onnxruntime.disable_telemetry_events()
     square, rng = np.ones((1024, 1024), np.float32), np.random.default_rng(0)
     each_product = seconds(lambda: square @ square) / 1024**3
     for path in sorted(path for suffix in ("prototxt", "cfg", "param") for path in root.rglob(f"*.{suffix}")):

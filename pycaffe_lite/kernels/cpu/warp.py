@@ -5,46 +5,56 @@ from collections.abc import Sequence
 import numpy as np
 
 from pycaffe_lite.kernels.arrays import steps
-from pycaffe_lite.kernels.cpu.compiler import Kernel, kernel
+from pycaffe_lite.kernels.cpu.compiler import Kernel, inline, kernel
 from pycaffe_lite.kernels.cpu.program import run_here
 from pycaffe_lite.kernels.cpu.simd import Bytes, Floats, load, splat, store
 from pycaffe_lite.kernels.cpu.target import LANES
 from pycaffe_lite.kernels.scalar import Value, formula, maximum, minimum, where
 
 GREY = 0.5  # what lies outside a picture
+PLACE_BITS, WEIGHT_BITS = 35, 27  # after the point
+HALF, WEIGHT_MASK, FARTHEST = 1 << PLACE_BITS - 1, (1 << WEIGHT_BITS) - 1, 1 << 27
+
+
+@inline
+def _blend(at: Bytes, right: int, below: int, across: int, down: int) -> Value:
+    a, b, c, d = np.int64(at[0]), np.int64(at[right]), np.int64(at[below]), np.int64(at[below + right])
+    upper, lower = (a << WEIGHT_BITS) + (b - a) * across, (c << WEIGHT_BITS) + (d - c) * across
+    return np.float32((upper << WEIGHT_BITS) + (lower - upper) * down) * np.float32(2.0 ** (-2 * WEIGHT_BITS) / 255)
 
 
 @kernel
 def _warp_row(
     job: int, scratch: Floats, target: Floats, target_plane: int, target_row: int, channels: int, width: int,
     source: Bytes, plane: int, row: int, pixel: int, last_row: int, last_column: int,
-    x_by_x: float, x_by_y: float, x_start: float, y_by_x: float, y_by_y: float, y_start: float,
+    x_by_x: int, x_by_y: int, x_start: int, y_by_x: int, y_by_y: int, y_start: int,
 ) -> None:  # fmt: skip
-    out = target + job * target_row
+    # In fixed point, which takes a third of the time: a blend of blends of bytes just fits in 64 bits.
+    out, x_end, y_end = target + job * target_row, last_column << PLACE_BITS, last_row << PLACE_BITS
     for i in range(width):
         x, y = x_start + x_by_y * job + x_by_x * i, y_start + y_by_y * job + y_by_x * i
-        if not (-0.5 <= x <= last_column + 0.5 and -0.5 <= y <= last_row + 0.5):
+        if not (-HALF <= x <= x_end + HALF and -HALF <= y <= y_end + HALF):
             for c in range(channels):
                 out[c * target_plane + i] = GREY
             continue
-        left, top = min(int(x), last_column), min(int(y), last_row)
-        across, down = np.float32(max(0.0, x - left)), np.float32(max(0.0, y - top))
-        right, below = pixel * (left < last_column), row * (top < last_row)
-        for c in range(channels):
-            at = source + (c * plane + top * row + left * pixel)
-            upper, lower = np.float32(at[0]), np.float32(at[below])
-            upper += (np.float32(at[right]) - upper) * across
-            lower += (np.float32(at[below + right]) - lower) * across
-            out[c * target_plane + i] = (upper + (lower - upper) * down) * np.float32(1 / 255)
+        x, y = min(max(x, 0), x_end), min(max(y, 0), y_end)
+        across, down = x >> PLACE_BITS - WEIGHT_BITS & WEIGHT_MASK, y >> PLACE_BITS - WEIGHT_BITS & WEIGHT_MASK
+        right, below = pixel * (x < x_end), row * (y < y_end)
+        at = source + ((y >> PLACE_BITS) * row + (x >> PLACE_BITS) * pixel)
+        out[i] = _blend(at, right, below, across, down)
+        if channels == 3:
+            out[target_plane + i] = _blend(at + plane, right, below, across, down)
+            out[2 * target_plane + i] = _blend(at + 2 * plane, right, below, across, down)
 
 
 def warp(target: np.ndarray, image: np.ndarray, matrix: Sequence[float]) -> None:
     """Bilinear. Target pixel (x, y) is the image at `matrix`, as 2 x 3, times (x, y, 1). Its rows are dense."""
     channels, height, width = target.shape
-    if image.dtype != np.uint8 or len(image) != channels or not image.size:
+    if image.dtype != np.uint8 or len(image) != channels or channels not in (1, 3) or not image.size:
         raise ValueError(f"cannot warp a {image.dtype} image of shape {image.shape} to {target.shape}")
     source = image, *image.strides, image.shape[1] - 1, image.shape[2] - 1
-    run_here(_warp_row, height, target, *steps(target)[:2], channels, width, *source, *map(float, matrix))
+    fixed = (int(min(max(value, -FARTHEST), FARTHEST) * 2**PLACE_BITS) for value in matrix)
+    run_here(_warp_row, height, target, *steps(target)[:2], channels, width, *source, *fixed)
 
 
 @formula
