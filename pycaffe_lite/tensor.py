@@ -47,6 +47,10 @@ def arrange(flat: np.ndarray, shape: Shape) -> np.ndarray:
     return flat.reshape(shape[0], *shape[2:], shape[1]).transpose(0, 3, 1, 2)
 
 
+def _is_dense(values: Any, shape: Shape) -> bool:
+    return isinstance(values, np.ndarray) and values.shape == shape and values.flags.c_contiguous
+
+
 class Clock:
     """`now` is a new object whenever a shape or an address changes anywhere, so one test shows that none has."""
 
@@ -98,7 +102,7 @@ class Tensor:
         self._view: np.ndarray | None = None
         self._view_place: object = None
         self._host: np.ndarray | None = None
-        self._copiers: dict[bool, Any] = {}
+        self._copiers: dict[object, Any] = {}
         self._loan: Callable[[], np.ndarray | None] | None = None
         self._pulled_version = -1
         self.place_in(self.storage)
@@ -163,13 +167,16 @@ class Tensor:
         self.storage.version += 1
         if view.flags.c_contiguous or getattr(values, "strides", None) == view.strides:
             view[...] = values
-        elif self.is_parameter or view.size > 1 << 16:
+        elif not self.is_parameter and _is_dense(values, self.shape):
+            if "feed" not in self._copiers:
+                self._copiers["feed"] = kernels.on_cpu().layout.feeder(view)
+            is_ready = values.dtype == np.float32 and values.flags.aligned
+            self._copiers["feed"](values if is_ready else values.astype(np.float32))
+        elif self.is_parameter or view.size > 1 << 16:  # numpy transposes slowly
             with recording.paused():
                 kernels.on_cpu().copy(view, np.require(values, np.float32, ("A", "E")))
-        else:  # numpy transposes slowly, and replaying a copy costs less than setting one up
-            self._host_memory()[: view.size].reshape(self.shape)[...] = values
-            self._copy(to_host=False)
-            return
+        else:
+            view[...] = values
         if kernels.gpu:
             kernels.gpu.upload(view)
 

@@ -93,6 +93,9 @@ class DarknetRecurrent(Layer):
                 blob.reshape(*shape)
                 blob.write(0)
 
+    def multiplications(self, bottom: Blobs, top: Blobs) -> int:
+        return bottom[0].count // self.inputs * sum(block[0].count for block in self.blocks)
+
     def _block(self, number: int, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         k, (weight, *vectors), name = self.kernels, self.blocks[number], self.settings.activation
 
@@ -113,23 +116,24 @@ class DarknetRecurrent(Layer):
         xs, ys = (v if v.ndim == 4 else v[..., None, None] for v in (bottom[0].values, top[0].values))
         spare, *gates = (self.temporary(*hidden.shape) for _ in range(5))
 
-        def gate(number: int, count: int, state: np.ndarray, x: np.ndarray) -> np.ndarray:
-            k.apply(
-                add, gates[number], self._block(number, state, gates[number]), self._block(count + number, x, spare)
-            )
+        # What the inputs contribute waits for no state, so all time steps share one pass over those weights.
+        numbers = {p.RNN: range(1), p.GRU: range(3, 6), p.LSTM: range(4, 8)}.get(p.cell, range(0))
+        fed = [self._block(number, xs, self.temporary(len(xs), *hidden.shape[1:])) for number in numbers]
+
+        def gate(number: int, state: np.ndarray, inputs: list[np.ndarray]) -> np.ndarray:
+            k.apply(add, gates[number], self._block(number, state, gates[number]), inputs[number])
             return gates[number]
 
-        for x, y in zip(np.split(xs, p.time_steps), np.split(ys, p.time_steps)):
+        for x, y, *inputs in zip(*(np.split(array, p.time_steps) for array in (xs, ys, *fed))):
             if p.cell == p.RNN:
-                terms = self._block(0, x, spare), self._block(1, hidden, gates[0])
-                k.apply(advance_rnn, hidden, hidden, float(p.shortcut), *terms)
+                k.apply(advance_rnn, hidden, hidden, float(p.shortcut), inputs[0], self._block(1, hidden, gates[0]))
                 self._block(2, hidden, y)
                 continue
             if p.cell == p.GRU:
-                k.apply(reset_gru, gates[3], hidden, gate(1, 3, hidden, x))
-                k.apply(advance_gru, hidden, hidden, gate(0, 3, hidden, x), gate(2, 3, gates[3], x), float(p.tanh))
+                k.apply(reset_gru, gates[3], hidden, gate(1, hidden, inputs))
+                k.apply(advance_gru, hidden, hidden, gate(0, hidden, inputs), gate(2, gates[3], inputs), float(p.tanh))
             elif p.cell == p.LSTM:
-                f, i, g, o = (gate(number, 4, hidden, x) for number in range(4))
+                f, i, g, o = (gate(number, hidden, inputs) for number in range(4))
                 for number, total in ((8, f), (9, i)) if p.peephole else ():
                     k.apply(add, total, total, self._block(number, cells[0], spare))
                 k.apply(advance_cell, cells[0], cells[0], f, i, g)

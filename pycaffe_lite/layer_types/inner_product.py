@@ -5,9 +5,15 @@ import math
 import numpy as np
 
 from pycaffe_lite.kernels.formulas import add, identity
+from pycaffe_lite.kernels.geometry import Finish, Window
+from pycaffe_lite.kernels.recording import weights_change
 from pycaffe_lite.layer_types.base import Blobs, Flags, Layer
 from pycaffe_lite.layer_types.labels import as_indices
 from pycaffe_lite.layer_types.registry import register
+
+# For many samples a convolution is quicker, at the cost of a packed copy of the weights.
+MANY_SAMPLES, MOST_PACKED = 32, 1 << 24
+POINT = Window((1,), (1,), (0,), (1,))
 
 
 @register()
@@ -48,10 +54,14 @@ class InnerProduct(Layer):
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         k = self.kernels
         with k.writing(top[0].values, contiguous=True) as y:
-            y = self._rows(y, self.outputs)
-            k.matrix_product(y, self._rows(bottom[0].values, self.inputs), self._by_output(self.weight.values).T)
-            if self.bias:
-                k.apply(add, y, y, self.bias.values)
+            x, y = self._rows(bottom[0].values, self.inputs), self._rows(y, self.outputs)
+            weights, bias = self._by_output(self.weight.values), self.bias.values if self.bias else None
+            if self.samples >= MANY_SAMPLES and self.weight.count <= MOST_PACKED and not weights_change():
+                k.convolve(y[..., None], x[..., None], weights[..., None], POINT, 1, Finish(bias))
+                return
+            k.matrix_product(y, x, weights.T)
+            if bias is not None:
+                k.apply(add, y, y, bias)
 
     def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
         k, weight, dy = self.kernels, self.weight, self._rows(top[0].grads, self.outputs)

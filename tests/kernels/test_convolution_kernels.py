@@ -80,6 +80,14 @@ def test_depthwise(seed):
     check(rng, int(rng.integers(1, 4)), channels, channels, image, window, channels)
 
 
+@pytest.mark.parametrize("seed", range(16))
+def test_depthwise_with_long_windows_and_several_filters_a_channel(seed):
+    rng = np.random.default_rng(seed)
+    size, stride, dilation = (int(rng.choice(sizes)) for sizes in ([4, 8, 17], [1, 2, 4], [1, 2, 6]))
+    window, channels = Window((2, size), (1, stride), (1, size), (1, dilation)), int(rng.choice([3, 19]))
+    check(rng, 2, channels, channels * (1 + seed % 3), [5, window.extent[1] + int(rng.integers(40))], window, channels)
+
+
 @pytest.mark.parametrize(("r", "m"), [(r, m) for r, sizes in convolution.WINOGRAD_TILES.items() for m in sizes])
 @pytest.mark.parametrize("seed", range(8))
 def test_winograd(monkeypatch, seed, r, m):

@@ -287,3 +287,13 @@ def test_a_label_out_of_range_is_named(kind, label):
     net = net_of(inputs_text(x=(2, 5), t=(2,)) + layer_text("judge", kind, "x t"))
     with pytest.raises(caffe.CaffeError, match=rf"<text>:3: layer 'judge'.*label {label} .*0 to 4"):
         net.forward(x=np.ones((2, 5)), t=[0, label])
+
+
+@pytest.mark.parametrize("transpose", [False, True])
+def test_an_inner_product_of_many_samples_follows_its_weights(guard_bands, rng, transpose):
+    settings = f"inner_product_param {{ num_output: 70 axis: 2 transpose: {transpose} }}"
+    net = net_of(inputs_text(x=(3, 20, 37)) + layer_text("y", "InnerProduct", "x", settings=settings))
+    for _ in range(2):
+        randomize(net, rng)
+        x, (w, b) = rng.standard_normal((3, 20, 37)), (blob.data.copy() for blob in net.params["y"])
+        assert_close(net.forward(x=x)["y"], x @ (w if transpose else w.T) + b)

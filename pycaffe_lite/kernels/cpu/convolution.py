@@ -5,18 +5,40 @@ Images are (N, C, ...) and weights (outputs, inputs / groups, ...), with any str
 
 import numpy as np
 
-from pycaffe_lite.kernels.arrays import ceil_div, to_last
-from pycaffe_lite.kernels.cpu import depthwise, direct, winograd, winograd_gradient
-from pycaffe_lite.kernels.cpu.elementwise import fill
-from pycaffe_lite.kernels.cpu.layout import as_pixels, writing
+from pycaffe_lite.kernels.arrays import ceil_div, temporary, to_last
+from pycaffe_lite.kernels.cpu import depthwise, depthwise_gradient, direct, winograd, winograd_gradient
+from pycaffe_lite.kernels.cpu.elementwise import apply, fill
+from pycaffe_lite.kernels.cpu.layout import as_pixels, copy, writing
 from pycaffe_lite.kernels.cpu.target import LANES
+from pycaffe_lite.kernels.formulas import add as plus
 from pycaffe_lite.kernels.geometry import PLAIN, Finish, Window
 
 WINOGRAD_TILES = {3: (2, 4), 5: (2, 4)}  # kernel size -> sizes of the output tile
 
 
 def _is_depthwise(weights: np.ndarray, groups: int) -> bool:
-    return weights.ndim == 4 and groups == len(weights) > 1 and weights.shape[1] == 1
+    """Each group has one input, and too few outputs to fill the register tile's vectors."""
+    return weights.ndim == 4 and groups > 1 and weights.shape[1] == 1 and len(weights) <= groups * LANES // 2
+
+
+def _repeated(x: np.ndarray, channels: int) -> np.ndarray:
+    """Each channel of (N, H, W, C) pixels, once for each of its filters."""
+    if x.shape[-1] == channels:
+        return x
+    result = temporary((*x.shape[:-1], channels))
+    for copy_number in range(times := channels // x.shape[-1]):
+        copy(result[..., copy_number::times], x)
+    return result
+
+
+def _depthwise_backward_data(dx: np.ndarray, dy: np.ndarray, weights: np.ndarray, window: Window, add: bool) -> None:
+    if (times := len(weights) // dx.shape[-1]) == 1:
+        depthwise.backward_data(dx, dy, weights, window, add)
+        return
+    parts = temporary((*dx.shape[:-1], len(weights)))
+    depthwise.backward_data(parts, dy, weights, window, False)
+    for number in range(times):
+        apply(plus, dx, dx if add or number else 0.0, parts[..., number::times])
 
 
 def _winograd_tile(result: np.ndarray, depth: int, window: Window, groups: int) -> int:
@@ -46,7 +68,7 @@ def convolve(
     x = as_pixels(to_last(x))
     with writing(to_last(y)) as y:
         if _is_depthwise(weights, groups):
-            depthwise.forward(y, x, to_last(weights), window, finish)
+            depthwise.forward(y, _repeated(x, len(weights)), to_last(weights), window, finish)
         elif m := _winograd_tile(y, x.shape[-1], window, groups):
             winograd.forward(y, x, to_last(weights), window.pad, m, finish)
         else:
@@ -62,7 +84,7 @@ def convolve_backward_data(
     dy = as_pixels(to_last(dy))
     with writing(to_last(dx), update=add) as dx:
         if _is_depthwise(weights, groups):
-            depthwise.backward_data(dx, dy, to_last(weights), window, add)
+            _depthwise_backward_data(dx, dy, to_last(weights), window, add)
         elif m := _winograd_tile(dx, dy.shape[-1], window, groups):
             winograd.backward_data(dx, dy, to_last(weights), window.pad, m, add)
         else:
@@ -79,7 +101,7 @@ def convolve_backward_weights(
     is_depthwise, x, dy = _is_depthwise(dw, groups), as_pixels(to_last(x)), as_pixels(to_last(dy))
     with writing(to_last(dw), contiguous=True, update=add) as dw:
         if is_depthwise:
-            depthwise.backward_weights(dw, dy, x, window, add)
+            depthwise_gradient.backward_weights(dw, dy, _repeated(x, len(dw)), window, add)
         elif x.shape[-1] >= LANES and (m := _winograd_tile(dy, x.shape[-1], window, groups)):
             winograd_gradient.backward_weights(dw, dy, x, window.pad, m, add)
         else:

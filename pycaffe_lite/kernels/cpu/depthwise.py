@@ -3,25 +3,30 @@
 import functools
 import itertools
 import math
+from typing import NamedTuple
 
 import numpy as np
+from numba import types
+from numba.core import cgutils
 
-from pycaffe_lite.kernels.arrays import Allocator, address, ceil_div, derive, pitch, temporary
-from pycaffe_lite.kernels.cpu.compiler import inline, kernel
+from pycaffe_lite.kernels.arrays import Allocator, address, ceil_div, derive, pitch
+from pycaffe_lite.kernels.cpu import emit
+from pycaffe_lite.kernels.cpu.compiler import Kernel, inline
 from pycaffe_lite.kernels.cpu.direct import with_gain
-from pycaffe_lite.kernels.cpu.elementwise import add_sums, fill
+from pycaffe_lite.kernels.cpu.emit import I64, Builder, Code
 from pycaffe_lite.kernels.cpu.layout import copy
+from pycaffe_lite.kernels.cpu.matmul import split
 from pycaffe_lite.kernels.cpu.program import launch, table
-from pycaffe_lite.kernels.cpu.simd import Floats, Ints, as_ints, given, load, prefetch, rectify, splat, store
-from pycaffe_lite.kernels.cpu.target import LANES, THREADS
-from pycaffe_lite.kernels.formulas import identity
+from pycaffe_lite.kernels.cpu.simd import Floats, Ints, Vector, given, load, prefetch, primitive, splat
+from pycaffe_lite.kernels.cpu.target import LANES
 from pycaffe_lite.kernels.geometry import Finish, Window
 
+BLOCK, LONGEST_SPAN = 8, 7  # outputs of a row, and taps of a row, that are in registers together
 CACHED_FLOATS = 1 << 19  # images smaller than this need no prefetching
 Taps = tuple[tuple[int, int], ...]  # (source index, tap number)
 
 
-def _taps(target: int, sources: int, window: Window, axis: int, turned: bool) -> Taps:
+def axis_taps(target: int, sources: int, window: Window, axis: int, turned: bool) -> Taps:
     """What one index along an axis reads. Turned round, an input index reads the outputs whose windows hold it."""
     stride, pad, dilation = window.stride[axis], window.pad[axis], window.dilation[axis]
     if turned:
@@ -31,22 +36,41 @@ def _taps(target: int, sources: int, window: Window, axis: int, turned: bool) ->
     return tuple((source, k) for source, k in indices if 0 <= source < sources)
 
 
+def tap_entry(taps: Taps, size: int) -> list[int]:
+    """Their count, then the taps, padded to the most that there can be."""
+    return [len(taps), *itertools.chain(*taps), *[0, 0] * (size - len(taps))]
+
+
 @functools.lru_cache(256)
-def _tables(target: tuple[int, int], source: tuple[int, int], window: Window, turned: bool) -> tuple[np.ndarray, ...]:
-    """For each row: its count of taps, then the taps. For each run of columns that treat their taps alike: its first
-    column, its length, its count of taps, then the first column's taps. No kernel then tests for an edge."""
+def row_table(height: int, x_height: int, window: Window, turned: bool) -> np.ndarray:
+    return table([tap_entry(axis_taps(i, x_height, window, 0, turned), window.size[0]) for i in range(height)])
 
-    def entry(taps: Taps, axis: int) -> list[int]:
-        return [len(taps), *itertools.chain(*taps), *[0, 0] * (window.size[axis] - len(taps))]
 
-    rows = [entry(_taps(i, source[0], window, 0, turned), 0) for i in range(target[0])]
-    runs, spacing = [], window.stride[1] if turned else 1
-    for phase in range(spacing):
-        columns = [(j, _taps(j, source[1], window, 1, turned)) for j in range(phase, target[1], spacing)]
-        for _, group in itertools.groupby(columns, key=lambda column: [tap[1] for tap in column[1]]):
-            (first, taps), *others = group
-            runs.append([first, 1 + len(others), *entry(taps, 1)])
-    return table(rows), table(runs)
+class Walk(NamedTuple):
+    """A row, as blocks of outputs `spacing` apart. Each reads columns `gap` apart, from `stride` of them on."""
+
+    blocks: np.ndarray  # for each: its first output, their count, its first column, its first tap and its count of taps
+    spacing: int
+    gap: int
+    stride: int
+    tap_step: int
+
+
+@functools.lru_cache(256)
+def _walk(width: int, window: Window, turned: bool) -> Walk:
+    size, stride, pad, dilation = (values[1] for values in window)
+    common, blocks = math.gcd(stride, dilation), []
+    spacing = dilation // common * (stride if turned else 1)
+    for phase in range(min(spacing, width)):
+        taps = [k for k in range(size)[::-1] if (phase + pad - k * dilation) % stride == 0] if turned else range(size)
+        outputs, tap = range(phase, width, spacing), taps[0] if taps else 0
+        for start, end in split(len(outputs), ceil_div(len(outputs), BLOCK)):
+            first = outputs[start]
+            column = (first + pad - tap * dilation) // stride if turned else first * stride - pad
+            blocks.append((first, end - start, column, tap, len(taps)))
+    if turned:
+        return Walk(table(blocks), spacing, dilation // common, 1, -stride // common)
+    return Walk(table(blocks), spacing, dilation, stride // common, 1)
 
 
 @inline
@@ -57,49 +81,80 @@ def _fetch(start: Floats, floats: int) -> Floats:
     return start + floats
 
 
-@kernel
-def _filter(
-    job: int, scratch: Floats, lines: int, job_lines: int, rows: Ints, runs: Ints, run_count: int,
-    size_y: int, size_x: int,
-    x: Floats, x_height: int, x_width: int, x_pitch: int, x_spacing: int, weights: Floats, channels: int,
-    y: Floats, height: int, width: int, y_pitch: int, y_spacing: int,
-    bias: Floats, addend: Floats, addend_pitch: int, slope: float, ceiling: float, x_ahead: int, y_ahead: int,
-) -> None:  # fmt: skip
-    taps, slopes, ceilings = as_ints(scratch), splat(slope), splat(ceiling)
-    step, stride = x_spacing * x_pitch, (channels + LANES - 1) // LANES * LANES
-    for line in range(job * job_lines, min(lines, (job + 1) * job_lines)):
-        row, image = rows + line % height * (1 + 2 * size_y), x + line // height * x_height * x_width * x_pitch
-        x_next, y_next = x + (line + 2) * x_height * x_width // height * x_pitch, y + (line + 1) * width * y_pitch
-        for r in range(run_count):
-            run, count = runs + r * (3 + 2 * size_x), 0
-            for i in range(row[0]):
-                for j in range(run[2]):
-                    taps[count] = (row[1 + 2 * i] * x_width + run[3 + 2 * j]) * x_pitch
-                    taps[count + 1] = (row[2 + 2 * i] * size_x + run[4 + 2 * j]) * stride
-                    count += 2
-            # Four pixels share each load of the weights. At a run's end, the spare ones repeat its last.
-            for p in range(0, run[1], 4):
-                last = run[1] - 1 - p
-                p1, p2, p3, pixel = min(1, last), min(2, last), min(3, last), line * width + run[0] + p * y_spacing
+@functools.cache
+def _kernel(span: int, stride: int) -> Kernel:
+    """A block's sums stay in registers, and each input is loaded once for all of the `span` taps that use it."""
+    Sums = types.UniTuple(Vector, BLOCK)
+
+    @primitive(Sums, Vector)
+    def start(builder: Builder, bias: Code) -> Code:
+        return cgutils.pack_array(builder, [bias] * BLOCK)
+
+    @primitive(Sums, Sums, Floats, int, int, int, Floats, int, int, int)
+    def add_row(
+        builder: Builder, sums: Code, row: Code, at: Code, step: Code, end: Code,
+        weights: Code, weight_step: Code, taps: Code, lanes: Code,
+    ) -> Code:  # fmt: skip
+        """Inputs lie `step` apart from row[at] on. Those outside 0 to `end` are padding."""
+        totals = [cgutils.alloca_once_value(builder, total) for total in cgutils.unpack_tuple(builder, sums)]
+        counts = (builder.select(builder.icmp_signed("<", I64(t), taps), lanes, I64(0)) for t in range(span))
+        filters = [emit.load(builder, weights, builder.mul(I64(t), weight_step), n) for t, n in enumerate(counts)]
+        for column in sorted({output * stride + t for output in range(BLOCK) for t in range(span)}):
+            place = builder.add(at, builder.mul(I64(column), step))
+            with cgutils.if_likely(builder, builder.icmp_unsigned("<", place, end)):
+                x = emit.load(builder, row, place, lanes)
+                for output, total in enumerate(totals):
+                    if 0 <= (t := column - output * stride) < span:
+                        builder.store(emit.multiply_add(builder, x, filters[t], builder.load(total)), total)
+        return cgutils.pack_array(builder, [builder.load(total) for total in totals])
+
+    @primitive(Sums, Sums, Floats, int, int, int)
+    def add_pixels(builder: Builder, sums: Code, addend: Code, step: Code, count: Code, lanes: Code) -> Code:
+        counts = (builder.select(builder.icmp_signed("<", I64(i), count), lanes, I64(0)) for i in range(BLOCK))
+        pixels = (emit.load(builder, addend, builder.mul(I64(i), step), n) for i, n in enumerate(counts))
+        return cgutils.pack_array(builder, list(map(builder.fadd, cgutils.unpack_tuple(builder, sums), pixels)))
+
+    @primitive(None, Sums, Floats, int, int, int, Vector, Vector)
+    def finish(
+        builder: Builder, sums: Code, y: Code, step: Code, count: Code, lanes: Code, slope: Code, ceiling: Code
+    ) -> None:
+        for i, total in enumerate(cgutils.unpack_tuple(builder, sums)):
+            with cgutils.if_likely(builder, builder.icmp_signed("<", I64(i), count)):
+                emit.store(builder, y, builder.mul(I64(i), step), emit.rectify(builder, total, slope, ceiling), lanes)
+
+    def depthwise(
+        job: int, scratch: Floats, lines: int, job_lines: int, rows: Ints, blocks: Ints, block_count: int,
+        spacing: int, gap: int, tap_step: int, size_y: int, size_x: int,
+        x: Floats, x_height: int, x_width: int, x_pitch: int, weights: Floats, channels: int,
+        y: Floats, height: int, width: int, y_pitch: int,
+        bias: Floats, addend: Floats, addend_pitch: int, slope: float, ceiling: float, x_ahead: int, y_ahead: int,
+    ) -> None:  # fmt: skip
+        slopes, ceilings, x_row = splat(slope), splat(ceiling), x_width * x_pitch
+        padded = (channels + LANES - 1) // LANES * LANES
+        for line in range(job * job_lines, min(lines, (job + 1) * job_lines)):
+            row, image = rows + line % height * (1 + 2 * size_y), x + line // height * x_height * x_row
+            x_next, y_next = x + (line + 2) * x_height * x_width // height * x_pitch, y + (line + 1) * width * y_pitch
+            for b in range(block_count):
+                block = blocks + 5 * b
+                pixel, count, column, first_tap, taps = line * width + block[0], block[1], block[2], block[3], block[4]
                 for c in range(0, channels, LANES):
-                    lanes, source = channels - c, image + (p * step + c)
+                    lanes = channels - c
                     x_next, y_next = _fetch(x_next, x_ahead), _fetch(y_next, y_ahead)
-                    s0 = s1 = s2 = s3 = load(bias, c, lanes) if given(bias) else splat(0)
-                    for t in range(0, count, 2):
-                        at, weight = source + taps[t], load(weights, taps[t + 1] + c)
-                        s0 += weight * load(at, 0, lanes)
-                        s1 += weight * load(at, p1 * step, lanes)
-                        s2 += weight * load(at, p2 * step, lanes)
-                        s3 += weight * load(at, p3 * step, lanes)
+                    sums = start(load(bias, c, lanes) if given(bias) else splat(0))
+                    for t in range(0, taps, span):
+                        for i in range(row[0]):
+                            filters = weights + ((row[2 + 2 * i] * size_x + first_tap + t * tap_step) * padded + c)
+                            sums = add_row(
+                                sums, image + (row[1 + 2 * i] * x_row + c), (column + t * gap) * x_pitch,
+                                gap * x_pitch, x_row, filters, tap_step * padded, taps - t, lanes,
+                            )  # fmt: skip
                     if given(addend):
-                        at, gap = addend + (pixel * addend_pitch + c), y_spacing * addend_pitch
-                        s0, s1 = s0 + load(at, 0, lanes), s1 + load(at, p1 * gap, lanes)
-                        s2, s3 = s2 + load(at, p2 * gap, lanes), s3 + load(at, p3 * gap, lanes)
-                    at, gap = y + (pixel * y_pitch + c), y_spacing * y_pitch
-                    store(at, 0, rectify(s0, slopes, ceilings), lanes)
-                    store(at, p1 * gap, rectify(s1, slopes, ceilings), lanes)
-                    store(at, p2 * gap, rectify(s2, slopes, ceilings), lanes)
-                    store(at, p3 * gap, rectify(s3, slopes, ceilings), lanes)
+                        sums = add_pixels(
+                            sums, addend + (pixel * addend_pitch + c), spacing * addend_pitch, count, lanes
+                        )
+                    finish(sums, y + (pixel * y_pitch + c), spacing * y_pitch, count, lanes, slopes, ceilings)
+
+    return Kernel(depthwise, (span, stride))
 
 
 def _run(y: np.ndarray, x: np.ndarray, weights: np.ndarray, window: Window, finish: Finish, turned: bool) -> None:
@@ -110,17 +165,15 @@ def _run(y: np.ndarray, x: np.ndarray, weights: np.ndarray, window: Window, fini
         copy(result[:, :channels], with_gain(weights, finish.gain).reshape(channels, -1).T)
         return result
 
-    rows, runs = _tables((height, width), x.shape[1:3], window, turned)
-    x_spacing, y_spacing = (1, window.stride[1]) if turned else (window.stride[1], 1)
-    filters = derive(("depthwise", address(weights)), by_tap)
-    job_lines = ceil_div(4096, width * channels)
+    walk, filters = _walk(width, window, turned), derive(("depthwise", address(weights)), by_tap)
+    span, job_lines = min(LONGEST_SPAN, ceil_div(window.size[1], abs(walk.tap_step))), ceil_div(4096, width * channels)
+    each_block = width * LANES // len(walk.blocks) * (x.size + y.size > CACHED_FLOATS)
     launch(
-        _filter, ceil_div(images * height, job_lines), images * height, job_lines, rows, runs, len(runs), *window.size,
-        x, *x.shape[1:3], pitch(x), x_spacing, filters, channels,
-        y, height, width, pitch(y), y_spacing,
+        _kernel(span, walk.stride), ceil_div(images * height, job_lines), images * height, job_lines,
+        row_table(height, x.shape[1], window, turned), walk.blocks, len(walk.blocks), walk.spacing, walk.gap,
+        walk.tap_step, *window.size, x, *x.shape[1:3], pitch(x), filters, channels, y, height, width, pitch(y),
         finish.bias, finish.addend, 0 if finish.addend is None else pitch(finish.addend), *finish.rectifier,
-        *(4 * LANES * each.size // y.size * (x.size + y.size > CACHED_FLOATS) for each in (x, y)),
-        scratch=4 * math.prod(window.size),
+        each_block * x.size // y.size, each_block,
     )  # fmt: skip
 
 
@@ -130,64 +183,3 @@ def forward(y: np.ndarray, x: np.ndarray, weights: np.ndarray, window: Window, f
 
 def backward_data(dx: np.ndarray, dy: np.ndarray, weights: np.ndarray, window: Window, accumulate: bool) -> None:
     _run(dx, dy, weights, window, Finish(addend=dx if accumulate else None), turned=True)
-
-
-@kernel
-def _correlate(
-    job: int, scratch: Floats, lines: int, job_lines: int, rows: Ints, runs: Ints, run_count: int,
-    size_y: int, size_x: int,
-    x: Floats, x_height: int, x_width: int, x_pitch: int, x_spacing: int, sums: Floats, channels: int,
-    dy: Floats, height: int, width: int, dy_pitch: int,
-) -> None:  # fmt: skip
-    dy_ahead = (LANES + size_x - 1) // size_x
-    x_ahead = min(16, dy_ahead * x_spacing * x_spacing)
-    step, totals = x_spacing * x_pitch, sums + job * size_y * size_x * channels
-    for line in range(job * job_lines, min(lines, (job + 1) * job_lines)):
-        row, image = rows + line % height * (1 + 2 * size_y), x + line // height * x_height * x_width * x_pitch
-        x_next, dy_next = x + (line + 2) * x_height * x_width // height * x_pitch, dy + (line + 1) * width * dy_pitch
-        for r in range(run_count):
-            run = runs + r * (3 + 2 * size_x)
-            # Three rows of taps share each load of dy. Spare ones repeat the last, and store the same sum again.
-            for i in range(0, row[0], 3):
-                r0, r1, r2 = row + 2 * i, row + 2 * min(i + 1, row[0] - 1), row + 2 * min(i + 2, row[0] - 1)
-                x0, x1, x2 = r0[1] * x_width * x_pitch, r1[1] * x_width * x_pitch, r2[1] * x_width * x_pitch
-                t0, t1, t2 = r0[2] * size_x * channels, r1[2] * size_x * channels, r2[2] * size_x * channels
-                for c in range(0, channels, LANES):
-                    for j in range(run[2]):
-                        lanes, total = channels - c, totals + (run[4 + 2 * j] * channels + c)
-                        at, gradients = (
-                            image + (run[3 + 2 * j] * x_pitch + c),
-                            dy + ((line * width + run[0]) * dy_pitch + c),
-                        )
-                        s0 = s1 = s2 = splat(0)
-                        for p in range(run[1]):
-                            prefetch(x_next)
-                            prefetch(dy_next)
-                            x_next, dy_next = x_next + x_ahead, dy_next + dy_ahead
-                            gradient = load(gradients, p * dy_pitch, lanes)
-                            s0 += gradient * load(at, x0 + p * step, lanes)
-                            s1 += gradient * load(at, x1 + p * step, lanes)
-                            s2 += gradient * load(at, x2 + p * step, lanes)
-                        s0, s1, s2 = (
-                            s0 + load(total, t0, lanes),
-                            s1 + load(total, t1, lanes),
-                            s2 + load(total, t2, lanes),
-                        )
-                        store(total, t0, s0, lanes)
-                        store(total, t1, s1, lanes)
-                        store(total, t2, s2, lanes)
-
-
-def backward_weights(dw: np.ndarray, dy: np.ndarray, x: np.ndarray, window: Window, add: bool) -> None:
-    images, height, width, channels = dy.shape
-    rows, runs = _tables((height, width), x.shape[1:3], window, False)
-    job_lines = ceil_div(images * height, 4 * THREADS)
-    sums = temporary((ceil_div(images * height, job_lines), math.prod(window.size), channels))
-    fill(sums, 0)
-    launch(
-        _correlate, len(sums), images * height, job_lines, rows, runs, len(runs), *window.size,
-        x, *x.shape[1:3], pitch(x), window.stride[1], sums, channels, dy, height, width, pitch(dy),
-    )  # fmt: skip
-    if not add:
-        fill(dw, 0)
-    add_sums(identity, dw.reshape(channels, -1).T, sums)

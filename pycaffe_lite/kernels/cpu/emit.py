@@ -129,7 +129,15 @@ def exp(builder: Builder, x: Code) -> Code:
     ln2_high = 0.693359375  # few enough bits that n times it is exact
     r = multiply_add(builder, n, constant(-ln2_high), x)
     r = multiply_add(builder, n, constant(ln2_high - math.log(2)), r)
-    result = _polynomial(builder, r, [1 / math.factorial(k) for k in range(8)])
+    # Pairs of terms do not wait for each other, which halves the longest chain of operations.
+    square = builder.fmul(r, r)
+    pairs = [_polynomial(builder, r, [1 / math.factorial(k), 1 / math.factorial(k + 1)]) for k in (2, 4, 6)]
+    rest = multiply_add(builder, multiply_add(builder, pairs[2], square, pairs[1]), square, pairs[0])
+    result = builder.fadd(multiply_add(builder, rest, square, r), constant(1))
+    if HAS_CHEAP_MASKS:  # AVX-512 scales in one instruction
+        return call(
+            builder, "llvm.x86.avx512.mask.scalef.ps.512", VECTOR, result, n, result, ir.IntType(16)(-1), I32(4)
+        )
     power = builder.sub(builder.bitcast(shifted, INTEGERS), builder.bitcast(rounder, INTEGERS))
     half = builder.ashr(power, constant(1, INTEGERS))
     for part in half, builder.sub(power, half):

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 
 import numpy as np
 from numba.core import cgutils
@@ -11,10 +12,11 @@ from pycaffe_lite.kernels.cpu import emit
 from pycaffe_lite.kernels.cpu.compiler import kernel
 from pycaffe_lite.kernels.cpu.elementwise import apply, fill
 from pycaffe_lite.kernels.cpu.emit import I64, Builder, Code
-from pycaffe_lite.kernels.cpu.program import launch, table
-from pycaffe_lite.kernels.cpu.simd import Floats, Ints, primitive
+from pycaffe_lite.kernels.cpu.program import Program, launch, table
+from pycaffe_lite.kernels.cpu.simd import Floats, Ints, as_floats, primitive
 from pycaffe_lite.kernels.cpu.target import LANES
 from pycaffe_lite.kernels.formulas import identity
+from pycaffe_lite.kernels.recording import Recorder
 
 
 @primitive(None, Floats, int, Floats, int, int, int)
@@ -47,11 +49,12 @@ def _interleave_three(builder: Builder, target: Code, source: Code, source_step:
 
 @kernel
 def _transpose(
-    job: int, scratch: Floats, target: Floats, target_step: int, source: Floats, source_step: int,
+    job: int, scratch: Floats, target: Floats, target_step: int, source_at: Ints, source_step: int,
     rows: int, columns: int, job_rows: int, job_columns: int, outer: Ints, outer_rank: int,
 ) -> None:  # fmt: skip
     across, down = (columns + job_columns - 1) // job_columns, (rows + job_rows - 1) // job_rows
     left, top, rest = job % across * job_columns, job // across % down * job_rows, job // (across * down)
+    source = as_floats(source_at[0])
     for i in range(outer_rank):
         axis = outer + 3 * i
         target, source = target + rest % axis[0] * axis[1], source + rest % axis[0] * axis[2]
@@ -65,24 +68,47 @@ def _transpose(
                 _transpose_block(to, target_step, start, source_step, rows - row, columns - column)
 
 
-def copy(target: np.ndarray, source: np.ndarray) -> None:
-    """target[...] = source. Costs nothing if they are the same view."""
+def _launch_transpose(target: np.ndarray, source: np.ndarray, source_at: np.ndarray) -> bool:
+    """Returns whether the copy is a transposition. The kernel looks the source's address up when it runs."""
     axes = merged_axes([target, source])
-    if address(target) == address(source) and all(a == b for _, (a, b) in axes):
-        return
     dense = next((i for i, (_, (_, source_step)) in enumerate(axes) if source_step == 1), 0)
     if not dense or axes[0][1][0] != 1 or not target.size:
-        apply(identity, target, source)
-        return
+        return False
     (columns, (target_step, _)), (rows, (_, source_step)) = axes.pop(dense), axes.pop(0)
     job_rows = min(rows, 64 if columns > 64 else 1024)
     job_columns = ceil_div(8192 // job_rows, LANES) * LANES
     jobs = ceil_div(rows, job_rows) * ceil_div(columns, job_columns) * math.prod(size for size, _ in axes)
     outer = table([(size, *steps) for size, steps in axes])
     launch(
-        _transpose, jobs, target, target_step, source, source_step, rows, columns, job_rows, job_columns,
-        outer, len(axes)
+        _transpose, jobs, target, target_step, source_at, source_step, rows, columns, job_rows, job_columns,
+        outer, len(axes), holding=source,
     )  # fmt: skip
+    return True
+
+
+def copy(target: np.ndarray, source: np.ndarray) -> None:
+    """target[...] = source. Costs nothing if they are the same view."""
+    if (start := address(source)) == address(target) and all(a == b for _, (a, b) in merged_axes([target, source])):
+        return
+    if source.strides == target.strides or not _launch_transpose(target, source, table([start])):
+        apply(identity, target, source)
+
+
+def feeder(target: np.ndarray) -> Callable[[np.ndarray], None]:
+    """Copies any C-ordered float32 array of its shape into `target`, at once. Planning takes longer than copying."""
+    program, source_at = Program(), table([0])
+    like = np.lib.stride_tricks.as_strided(
+        target, strides=[4 * math.prod(target.shape[i + 1 :]) for i in range(target.ndim)]
+    )
+    with Recorder().recording(program):
+        if not _launch_transpose(target, like, source_at):
+            return functools.partial(np.copyto, target)
+
+    def feed(source: np.ndarray) -> None:
+        source_at[0] = address(source)
+        program.run()
+
+    return feed
 
 
 dense, writing = functools.partial(dense_by, copy), functools.partial(writing_by, copy)

@@ -99,16 +99,18 @@ def split(count: int, parts: int, multiple: int = 1) -> list[tuple[int, int]]:
 
 @functools.lru_cache(256)
 def _jobs(rows: int, depth: int, panels: int, width: int) -> np.ndarray:
-    """Rectangles of rows and panels. Their order has threads divide the larger operand, and share the smaller."""
+    """Rectangles of rows and panels. Their order has threads divide the rows, unless those are very few."""
     wanted = min(8 * THREADS, 1 + rows * depth * panels * width // JOB_PRODUCTS)
     if depth * panels * width <= CACHE_FLOATS and rows >= 24 * wanted:  # all of B stays in the cache
         blocks = max(wanted, ceil_div(rows, 96))
         return table([(*block, 0, panels) for block in split(rows, blocks, 24)])
     blocks = max(ceil_div(rows, max(48, CACHE_FLOATS // depth)), min(ceil_div(wanted, panels), rows // 12))
-    if panels % THREADS and blocks < 4 * THREADS and rows >= 12 * THREADS and wanted > 1:
+    # Threads that keep their rows find them in their own caches, where weights can be fetched ahead from anywhere.
+    by_rows = 8 * rows > panels * width or panels % THREADS
+    if by_rows and blocks < 4 * THREADS and rows >= 12 * THREADS and wanted > 1:
         blocks += -blocks % THREADS
     row_blocks, panel_blocks = split(rows, blocks, 6), split(panels, max(wanted, 1))
-    if rows > panels * width or panels % THREADS:
+    if by_rows:
         return table([(*block, *group) for block in row_blocks for group in panel_blocks])
     halves = [panel_blocks[start:end] for start, end in split(len(panel_blocks), THREADS)]
     return table([(*block, *group) for half in halves for block in row_blocks for group in half])
