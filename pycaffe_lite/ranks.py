@@ -54,6 +54,9 @@ def join() -> None:
     apart = "For separate runs, set PYCAFFE_LITE_MPI=0."
     try:
         _mpi = import_extra("mpi4py.MPI", "mpi")
+    except CaffeError as error:
+        error.hint += f". {apart}"
+        raise
     except RuntimeError:
         raise CaffeError("mpi4py finds no MPI library.", hint=f"Load yours, or pip install mpich. {apart}") from None
     if _mpi.COMM_WORLD.size != launched:

@@ -222,6 +222,20 @@ def test_several_gpus_start_a_rank_each(monkeypatch):
         assert started.value.code == [MPIEXEC, "-n", "3", sys.executable, "-m", "pycaffe_lite", *words]
 
 
+def test_gradients_pass_through_the_host_on_simulated_gpus(monkeypatch):
+    source = 'data_param { source: "db" batch_size: 1 } transform_param { crop_size: 2 scale: 0.01 }'
+    text = layer_text("data", "Data", "", "data label", source)
+    text += layer_text("y", "InnerProduct", "data", settings=f"inner_product_param {{ num_output: 1 {FILLER} }}")
+    Path("net").write_text(text + layer_text("loss", "EuclideanLoss", "y label"))
+    Path("solver").write_text('net: "net" base_lr: 0.01 max_iter: 2 random_seed: 1 snapshot_prefix: "run"')
+    assert main([*TRAIN[2:], "--set", "iter_size=2"]) == 0
+    wanted = weights("run_iter_2.caffemodel")
+    monkeypatch.setenv("NUMBA_ENABLE_CUDASIM", "1")
+    succeed(2, *TRAIN, "--gpu", "0")
+    for got, want in zip(weights("run_iter_2.caffemodel"), wanted, strict=True):
+        assert_close(got, want)
+
+
 def test_darknet_ranks_equal_one_process_with_a_larger_batch_and_rate(database):
     for i, image in enumerate(database):
         Image.fromarray(image.transpose(1, 2, 0)).save(f"{('cat', 'dog')[i % 2]}{i}.png")

@@ -35,6 +35,7 @@ PEERS = {
         "ncnn": ["torch", "pnnx", "ncnn"],
     },
 }
+ROUNDS = {"train": 1, "infer": 5}  # engines take turns, since short passes feel every drift in the machine's speed
 TITLES = {"train": "Training step", "infer": "Inference at batch 1"}
 Row = dict[str, Any]
 
@@ -90,14 +91,19 @@ def measure(path: Path, batch: int, mode: str, engines: list[str], threads: int,
                 run("record", "torch")
         except subprocess.CalledProcessError:
             return row
-        for engine in engines:
-            try:
-                if checked and engine != "torch":
-                    run("check", engine)
-                row["engines"][engine] = run("time", engine)
-                say(f"  {engine}: {row['engines'][engine]['ms']:.3f} ms")
-            except subprocess.CalledProcessError as error:
-                say(f"  {engine}: failed with status {error.returncode}")
+        timings: dict[str, list[dict[str, Any]]] = {engine: [] for engine in engines}
+        for turn in range(ROUNDS[mode]):
+            for engine in list(timings):
+                try:
+                    if checked and engine != "torch" and not turn:
+                        run("check", engine)
+                    timings[engine].append(run("time", engine))
+                    say(f"  {engine}: {timings[engine][-1]['ms']:.3f} ms")
+                except subprocess.CalledProcessError as error:
+                    say(f"  {engine}: failed with status {error.returncode}")
+                    del timings[engine]
+    for engine, results in timings.items():
+        row["engines"][engine] = min(results, key=lambda result: result["ms"])
     return row
 
 

@@ -48,6 +48,7 @@ def add_detectron_options(parser: argparse.ArgumentParser) -> Any:
     group.add_argument("pairs", metavar="KEY VALUE", nargs="*", help="settings that override the config's")
     group.add_argument("--dataset", action="append", default=[], metavar="NAME=IMAGES,JSON", help="a COCO-style set")
     group.add_argument("--data_dir", metavar="DIR", help="Detectron's data folder (default: detectron/datasets/data)")
+    group.add_argument("--multi-gpu-testing", action="store_true", help="accepted: ranks always share a test")
     return group
 
 

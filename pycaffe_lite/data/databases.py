@@ -40,16 +40,17 @@ class Database(ABC):
     def __init__(self, path: Path) -> None:
         self.path = path
         self._position = -1
+        self._landmark = 0, b""  # the last position that was sought, and its key
         self._endless: Iterator[Record] = iter(())
 
     @abstractmethod
-    def _keys(self) -> Iterator[bytes]: ...
+    def _keys(self, start: bytes) -> Iterator[bytes]: ...
 
     @abstractmethod
     def _records(self, start: bytes = b"") -> Iterator[Record]: ...
 
     def read(self, position: int, count: int) -> list[Record]:
-        """Records from a position on, wrapping at the end. Cheap when it follows on from the last call."""
+        """Records from a position on, wrapping at the end. Cheap when it is not far past the last call's."""
         with self._explained():
             if position != self._position:
                 self._endless = self._records(self._key_at(position))
@@ -74,10 +75,12 @@ class Database(ABC):
     def _key_at(self, position: int) -> bytes:
         if self.length:
             position %= self.length
-        seen = 0
-        for seen, key in enumerate(self._keys(), 1):
-            if seen > position:
+        seen, start = self._landmark if self._landmark[0] <= position else (0, b"")
+        for key in self._keys(start):
+            if seen == position:
+                self._landmark = position, key
                 return key
+            seen += 1
         if not seen:
             raise self._empty()
         self.length = seen
@@ -139,8 +142,9 @@ class Lmdb(Database):
                 _environments[identity] = environment
         return environment
 
-    def _keys(self) -> Iterator[bytes]:
-        return self._environment.begin().cursor().iternext(values=False)
+    def _keys(self, start: bytes) -> Iterator[bytes]:
+        cursor = self._environment.begin().cursor()
+        return cursor.iternext(values=False) if cursor.set_range(start) else iter(())
 
     def _records(self, start: bytes = b"") -> Iterator[Record]:
         cursor = self._environment.begin().cursor()
@@ -188,8 +192,8 @@ class LevelDb(Database):
             cleanup.callback(self._database.close)
             weakref.finalize(self, cleanup.pop_all().close)
 
-    def _keys(self) -> Iterator[bytes]:
-        return _held_in(self._iterators, self._database.iterator(include_value=False, fill_cache=False))
+    def _keys(self, start: bytes) -> Iterator[bytes]:
+        return _held_in(self._iterators, self._database.iterator(start=start, include_value=False, fill_cache=False))
 
     def _records(self, start: bytes = b"") -> Iterator[Record]:
         return _held_in(self._iterators, self._database.iterator(start=start, verify_checksums=True, fill_cache=False))

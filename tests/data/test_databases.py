@@ -120,3 +120,13 @@ del database
 gc.collect()"""
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (result.returncode, result.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("backend", ["lmdb", "leveldb"])
+def test_a_rank_that_skips_the_others_batches_passes_each_key_about_once(tmp_path, backend):
+    write_database(tmp_path / "db", [(b"%03d" % i, b"%d" % i) for i in range(500)], backend)
+    database, passed = open_database(tmp_path / "db"), []
+    database._keys = lambda start, keys=database._keys: (passed.append(key) or key for key in keys(start))
+    for position in range(3, 1500, 21):
+        assert [int(value) for _, value in database.read(position, 3)] == [(position + i) % 500 for i in range(3)]
+    assert len(passed) < 1700

@@ -58,4 +58,6 @@ def test_noise_is_splitmix64_of_the_index():
     cpu.uniform(noise, np.array([7, 2]))
     with np.errstate(over="ignore"):
         assert random_bits(0, 0) == 0xE220A8397B1DCDAF  # the generator's published first output for seed 0
-        np.testing.assert_array_equal(noise.ravel(), random_uniform(random_bits(7, 2), np.arange(noise.size)))
+        np.testing.assert_array_equal(
+            noise.ravel(), random_uniform(random_bits(7, 0), 2 * noise.size + np.arange(noise.size))
+        )
