@@ -23,7 +23,7 @@ from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.kernels import formulas
 from pycaffe_lite.kernels.geometry import Finish, Rectifier, Window
 from pycaffe_lite.layer_types.batch_norm import moments
-from pycaffe_lite.plan.steps import rectified_gradient_and_sum
+from pycaffe_lite.plan.steps import chain_gradient_twice
 from pycaffe_lite.solvers.rules import adam
 from pycaffe_lite.tensor import arrange
 from tools import benchmark
@@ -78,7 +78,7 @@ def sums(k: Any, new: Any, shape: tuple) -> None:
     k.add_sums(formulas.multiply, new(), x, x)
     k.add_sums(formulas.identity, new(shape[0], 1, *shape[2:]), x)
     k.add_sums(moments, (new(*per_channel), new(*per_channel)), x, new(*per_channel))
-    k.add_sums(rectified_gradient_and_sum, new(*per_channel), x, new(*shape), 0.1, 1.0, outputs=new(*shape))
+    k.add_sums(chain_gradient_twice, new(*per_channel), x, new(*shape), 0.5, 0.1, 1.0, outputs=new(*shape))
 
 
 def across_channels(k: Any, new: Any, shape: tuple) -> None:

@@ -22,6 +22,6 @@ def convert_arguments(parser: argparse.ArgumentParser) -> None:
 def convert(args: argparse.Namespace) -> None:
     from pycaffe_lite import conversion
 
-    result = conversion.convert(**vars(args))
+    result = conversion.convert(**{name: value for name, value in vars(args).items() if name != "words"})
     print(f"Wrote {' and '.join(map(str, result.files))}.")
     print(f"Largest difference from the source: {result.difference:.2g} of the values' range.")

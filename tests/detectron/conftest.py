@@ -18,7 +18,7 @@ FAST_RCNN:
   ROI_BOX_HEAD: fast_rcnn_heads.add_roi_2mlp_head
   ROI_XFORM_METHOD: RoIAlign
   ROI_XFORM_RESOLUTION: 3
-  MLP_HEAD_DIM: 32
+  MLP_HEAD_DIM: 64
 SOLVER:
   BASE_LR: 1e-4
   LR_POLICY: steps_with_decay

@@ -35,11 +35,12 @@ def final(output="out"):
 
 def test_a_detector_learns_and_every_command_uses_it(capsys, project):
     Path("start.pkl").write_bytes(pickle.dumps({"res_conv1_bn_s": np.full(64, 0.02)}))  # brings pixels near 1
-    settings = "SOLVER.MAX_ITER 300 SOLVER.STEPS [0,250] SOLVER.BASE_LR 0.015 SOLVER.WARM_UP_ITERS 50"
+    settings = "SOLVER.MAX_ITER 300 SOLVER.STEPS [0,250] SOLVER.BASE_LR 0.01 SOLVER.WARM_UP_ITERS 50"
+    settings += " TRAIN.BATCH_SIZE_PER_IM 48 TRAIN.RPN_BATCH_SIZE_PER_IM 32"
     printed = run(capsys, f"train {SETS} {settings} TRAIN.FREEZE_AT 5 TRAIN.WEIGHTS start.pkl").out.splitlines()
     stats = [json.loads(line.removeprefix("json_stats: ")) for line in printed if line.startswith("json_stats: ")]
     assert [each["iter"] for each in stats] == [*range(0, 300, 20), 299]
-    assert (stats[0]["lr"], stats[-1]["eta"], len(stats[0])) == ("0.005000", "0:00:00", 20)
+    assert (stats[0]["lr"], stats[-1]["eta"], len(stats[0])) == ("0.003333", "0:00:00", 20)
     parts = sum(float(value) for key, value in stats[0].items() if key.startswith("loss_"))
     assert float(stats[0]["loss"]) == pytest.approx(parts, abs=1e-4)
     assert printed[-2] == "copypaste: AP,AP50,AP75,APs,APm,APl" and float(printed[-1].split(",")[1]) > 0.9
@@ -51,9 +52,11 @@ def test_a_detector_learns_and_every_command_uses_it(capsys, project):
     assert (len(all_boxes), len(all_boxes[1]), all_boxes[1][1].shape[1]) == (3, 12, 5)
 
     found = run(capsys, f"detect --cfg a.yaml images/1.png --json TEST.WEIGHTS {FOLDER}/model_final.pkl").out
-    best, (x, y, _, _) = json.loads(found)[0]["boxes"][0], project["annotations"][1]["bbox"]
+    best, results = json.loads(found)[0]["boxes"][0], Path("out/test/test/generalized_rcnn/bbox_test_results.json")
+    scored = (each for each in json.loads(results.read_text()) if each["image_id"] == 1)
+    x, y, width, height = max(scored, key=lambda each: each["score"])["bbox"]
     assert best["label"] == "green"
-    assert_allclose(best["box"], [x, y, x + 20, y + 20], atol=3)
+    assert_allclose(best["box"], [x, y, x + width, y + height], atol=0.06)
     assert caffe.load("a.yaml", FOLDER / "model_final.pkl").unloaded == []
     assert caffe.Net(FOLDER / "net.prototxt", caffe.TRAIN).inputs == ["data", "im_info", "gt_boxes"]
     assert read_config(FOLDER / "config.yaml")["SOLVER.STEPS"] == [0, 250]
