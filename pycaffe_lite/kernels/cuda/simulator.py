@@ -9,10 +9,10 @@ from typing import Any
 from unittest import mock
 
 import numpy as np
+from numba import cuda
 
 from pycaffe_lite.kernels.arrays import address
 from pycaffe_lite.kernels.cuda.device import Device, Launch, Pointer, Tile, converted
-from pycaffe_lite.kernels.cuda.language import cuda
 
 
 class Cells:

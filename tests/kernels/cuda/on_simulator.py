@@ -58,7 +58,11 @@ def test_a_window_too_large_for_the_tables_is_refused():
         convolution(kernels.backend(), lambda *shape: np.zeros(shape, np.float32), (1, 1, 200, 200), 1, (200, 1, 1, 1))
 
 
-@pytest.mark.parametrize("settings", [{}, {"keep": [], "type": "Adam", "clip_gradients": 1, "iter_size": 2}], ids=str)
+# One gradient nearly cancels, and with its default delta Adam would magnify the rounding in it.
+ADAM = {"keep": [], "type": "Adam", "delta": 1e-3, "clip_gradients": 1, "iter_size": 2}
+
+
+@pytest.mark.parametrize("settings", [{}, ADAM], ids=str)
 def test_training_matches_the_cpu(settings):
     expected = trained(3, **settings)
     caffe.set_mode_gpu()
