@@ -120,6 +120,7 @@ def test_training_replays_graphs(fake):
 
 def test_large_uploads_pass_through_a_few_pinned_buffers(fake, monkeypatch):
     monkeypatch.setattr(driver, "STAGE_SIZE", 1 << 16)
+    monkeypatch.setattr(fake.gpu, "_stages", type(fake.gpu._stages)())
     values, back = np.arange(100_003, dtype=np.float32), np.zeros(100_003, np.float32)
     memory = fake.gpu.allocate(values.nbytes)
     fake.gpu.upload(memory.address, values.ctypes.data, values.nbytes)
