@@ -6,6 +6,7 @@ import itertools
 import os
 import re
 import shutil
+import sys
 import tempfile
 import threading
 import weakref
@@ -20,6 +21,7 @@ from pycaffe_lite.paths import PathLike
 Record = tuple[bytes, bytes]
 
 BACKENDS = ("lmdb", "leveldb")
+PLYVEL = "plyvel" if sys.version_info < (3, 12) else "plyvel_next"  # the one that has wheels
 MAX_KEY_BYTES = 511  # LMDB's limit
 MAX_VERIFIED_BYTES = 256 << 20  # checking a larger LMDB would delay every start by seconds
 _BYTES_IN_MEMORY = 8 << 20  # between commits, and between remappings in a scan
@@ -175,7 +177,7 @@ class LevelDb(Database):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        plyvel = import_extra("plyvel", "leveldb")
+        plyvel = import_extra(PLYVEL, "leveldb")
         self.failure = plyvel.Error
         with self._explained(), contextlib.ExitStack() as cleanup:
             mirror = Path(tempfile.mkdtemp(prefix="leveldb-"))
@@ -243,7 +245,7 @@ def database_writer(
         raise CaffeError(f"unknown database backend {backend!r}.", hint="Use lmdb or leveldb.")
     check_replaceable(Path(path), overwrite)
     final = Path(path).resolve()
-    library = import_extra("plyvel", "leveldb") if backend == "leveldb" else importlib.import_module("lmdb")
+    library = import_extra(PLYVEL, "leveldb") if backend == "leveldb" else importlib.import_module("lmdb")
     writer = _leveldb_writer if backend == "leveldb" else _lmdb_writer
     try:
         final.parent.mkdir(parents=True, exist_ok=True)

@@ -16,6 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 from pycaffe_lite.cli import main
+from pycaffe_lite.data.databases import PLYVEL
 from pycaffe_lite.data.datasets import DATASETS
 from pycaffe_lite.proto import caffe_pb2
 
@@ -112,7 +113,7 @@ def test_unequal_sizes_fail_check_size_and_the_mean(command):
 @pytest.mark.parametrize("flags", ["", "--encoded", "--backend leveldb"])
 def test_the_mean_is_written_as_caffe_writes_it(command, flags):
     if "leveldb" in flags:
-        pytest.importorskip("plyvel")
+        pytest.importorskip(PLYVEL)
     command(f"convert_imageset {flags} pics/ list.txt db")
 
     output = command("compute_image_mean db mean.binaryproto")

@@ -7,7 +7,7 @@ import lmdb
 import pytest
 
 from pycaffe_lite.data import databases
-from pycaffe_lite.data.databases import database_writer, open_database, write_database
+from pycaffe_lite.data.databases import PLYVEL, database_writer, open_database, write_database
 from pycaffe_lite.errors import CaffeError
 
 RECORDS = [(b"%03d" % number, bytes([number]) * 3000) for number in range(11)]
@@ -16,7 +16,7 @@ RECORDS = [(b"%03d" % number, bytes([number]) * 3000) for number in range(11)]
 @pytest.fixture(params=["lmdb", "leveldb"])
 def backend(request):
     if request.param == "leveldb":
-        pytest.importorskip("plyvel")
+        pytest.importorskip(PLYVEL)
     return request.param
 
 
@@ -35,7 +35,7 @@ def test_records_come_in_key_order_from_any_position_and_wrap(tmp_path, backend)
 def test_readers_are_independent_and_leave_the_folder_as_it_was(tmp_path, backend):
     write_database(tmp_path / "db", RECORDS, backend)
     if backend == "leveldb":  # turns the log into a table, which is then changed by a newer log
-        with pytest.importorskip("plyvel").DB(str(tmp_path / "db")) as database:
+        with pytest.importorskip(PLYVEL).DB(str(tmp_path / "db")) as database:
             database.put(*RECORDS[3])
     before = contents(tmp_path / "db")
 
@@ -108,7 +108,6 @@ def test_an_lmdb_with_a_wild_record_size_is_refused(tmp_path):
         open_database(tmp_path / "db").read(0, 1)
 
 
-@pytest.mark.parametrize("backend", ["lmdb", "leveldb"])
 def test_a_reader_in_a_reference_cycle_is_collected_without_a_crash(tmp_path, backend):
     write_database(tmp_path / "db", [(b"%d" % i, b"x") for i in range(9)], backend)
     script = f"""import gc, pathlib
@@ -122,7 +121,6 @@ gc.collect()"""
     assert (result.returncode, result.stderr) == (0, "")
 
 
-@pytest.mark.parametrize("backend", ["lmdb", "leveldb"])
 def test_a_rank_that_skips_the_others_batches_passes_each_key_about_once(tmp_path, backend):
     write_database(tmp_path / "db", [(b"%03d" % i, b"%d" % i) for i in range(500)], backend)
     database, passed = open_database(tmp_path / "db"), []
