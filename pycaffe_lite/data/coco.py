@@ -16,6 +16,8 @@ from pycaffe_lite.formats.text import read_text
 from pycaffe_lite.log import logger
 from pycaffe_lite.paths import PathLike, find
 
+Id = int | float | str  # tables saved by pandas have 1.0 for 1
+
 
 class Location(NamedTuple):
     images: PathLike
@@ -116,7 +118,7 @@ class CocoSet:
     def _by_id(self, content: dict[str, Any], key: str, what: str) -> dict[Any, dict[str, Any]]:
         items: dict[Any, dict[str, Any]] = {}
         for item in self._listed(content, key):
-            if not isinstance(item.get("id"), int | str) or item["id"] in items:
+            if not isinstance(item.get("id"), Id) or item["id"] in items:
                 raise CaffeError(
                     f"each {what} needs an id of its own, but one has {item.get('id')!r:.80}.", where=self.path
                 )
@@ -130,8 +132,11 @@ class CocoSet:
             name = f"{self._prefix}{image.get('file_name')}"
             path = find_listed(str(self._folder / name), (), "picture")
             height, width = read_size(path)
-            if (image.get("height", height), image.get("width", width)) != (height, width):
-                stated = f"{image.get('width')!r:.20}x{image.get('height')!r:.20}"
+            listed = [
+                str(image.get(key) or side).removesuffix(".0") for key, side in (("width", width), ("height", height))
+            ]
+            if listed != [str(width), str(height)]:
+                stated = "x".join(side[:20] for side in listed)
                 hint = "Its boxes may be wrong too. Was it resized, or turned by its EXIF orientation, since labelling?"
                 raise CaffeError(f"it is listed as {stated}, but {name!r} is {width}x{height}.", hint=hint)
         return path, (height, width)
@@ -141,7 +146,7 @@ class CocoSet:
             return CaffeError(f"annotation {annotation.get('id')!r:.80} {problem}.", where=self.path)
 
         for key, known, what in ("image_id", images, "images"), ("category_id", self._numbers, "categories"):
-            if not isinstance(annotation.get(key), int | str) or annotation[key] not in known:
+            if not isinstance(annotation.get(key), Id) or annotation[key] not in known:
                 raise error(f"has the {key} {annotation.get(key)!r:.80}, which is not among the {what}")
         try:
             x, y, width, height = box = [float(value) for value in annotation["bbox"]]

@@ -12,6 +12,7 @@ from pycaffe_lite.data.prefetch import map_batch
 from pycaffe_lite.detectron.config import Config
 from pycaffe_lite.detectron.model import Size, padded
 from pycaffe_lite.errors import CaffeError
+from pycaffe_lite.layer_types.box_targets import MOST_TRUTHS
 from pycaffe_lite.tensor import check_fits
 
 
@@ -71,6 +72,10 @@ class TrainingBatches:
                 (False, True)[: 1 + config["TRAIN.USE_FLIPPED"]],
             )
             self.entries += [(each, numbers, flip) for flip in flips for each in dataset.pictures if len(each.boxes)]
+            if crowded := [each.id for each in dataset.pictures if len(each.boxes) > MOST_TRUTHS]:
+                raise CaffeError(
+                    f"image {crowded[0]!r} is past the limit of {MOST_TRUTHS:,} boxes.", where=dataset.path
+                )
         if not self.entries:
             raise CaffeError("no image has a box to train on.", where=datasets[0].path)
         sizes = np.array([resized(each.size, max(self.scales), self.longest)[0] for each, _, _ in self.entries])

@@ -16,6 +16,8 @@ from pycaffe_lite.layer_types.rcnn import read_regions
 from pycaffe_lite.layer_types.registry import register
 
 TRUTHS_AT_A_TIME = 16  # bounds the table of their overlaps with all anchors
+REGIONS_AT_A_TIME = 1024
+MOST_TRUTHS = 1 << 14  # in one image: each is compared with all the others
 
 
 class Sampling(ImageBoxLayer):
@@ -28,6 +30,10 @@ class Sampling(ImageBoxLayer):
         self.require(blob.shape[1:] == (6,), f"bottom {blob} must hold rows of image, x1, y1, x2, y2 and class.")
         rows = read_regions(self, blob, images)
         self.require((rows[:, 3:5] >= rows[:, 1:3]).all(), f"a box in bottom {blob.name!r} ends before it starts.")
+        most = np.bincount(rows[:, 0].astype(int)).max(initial=0)
+        self.require(
+            most <= MOST_TRUTHS, f"an image has {most:,} true boxes, which is past the limit of {MOST_TRUTHS:,}."
+        )
         return [rows[rows[:, 0] == image, 1:].T for image in range(images)]
 
 
@@ -39,8 +45,10 @@ def _best_matches(truths: np.ndarray, regions: np.ndarray) -> tuple[np.ndarray, 
     """For each region, its best IoU and that true box. Without any true box, these are zeros."""
     if not truths.shape[1]:
         return np.zeros(regions.shape[1], np.float32), np.zeros((len(truths), regions.shape[1]), np.float32)
-    overlaps = boxes.region_overlaps(truths[:4], regions)
-    return overlaps.max(0), truths[:, overlaps.argmax(0)]
+    parts = np.array_split(regions, 1 + regions.shape[1] // REGIONS_AT_A_TIME, 1)
+    tables = (boxes.region_overlaps(truths[:4], part) for part in parts)
+    best, numbers = map(np.concatenate, zip(*((table.max(0), table.argmax(0)) for table in tables)))
+    return best, truths[:, numbers]
 
 
 @register()

@@ -170,6 +170,7 @@ def test_a_bad_annotation_stops_the_run_before_it_starts(capsys, project, part, 
 
 def test_empty_boxes_are_reported_and_left_out_with_crowds(capsys, project):
     project["annotations"][5]["bbox"][2], project["annotations"][6]["iscrowd"] = 0, 1
+    project["images"][1] |= {"id": 1.0, "width": "64", "height": 48.0}  # as converters write them
     Path("a.json").write_text("\ufeff" + json.dumps(project), "utf-8")
     counts = [len(picture.boxes) for picture in CocoSet("a", Location("images", "a.json")).pictures]
     assert counts == [1] * 5 + [0, 0] + [1] * 5 and "annotation 5\n" in capsys.readouterr().err
