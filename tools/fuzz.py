@@ -298,7 +298,7 @@ def random_layer(rng: random.Random) -> None:
     shapes = [first, *rng.choices(related, k=4)][: rng.randint(cls.bottoms[0], min(cls.bottoms[1], 5))]
     for i, sizes in enumerate(shapes):
         net.layer.add(name=f"x{i}", type="Input", top=[f"x{i}"]).input_param.shape.add(dim=sizes)
-    tops = [f"y{i}" for i in range(rng.randint(cls.tops[0], min(cls.tops[1], 3)))]
+    tops = [f"y{i}" for i in range(rng.randint(cls.tops[0], min(cls.tops[1], max(3, cls.tops[0]))))]
     layer = net.layer.add(name="layer", type=kind, bottom=[f"x{i}" for i in range(len(shapes))], top=tops)
     if tops and shapes and rng.random() < 0.15:
         layer.top[0] = "x0"

@@ -61,6 +61,8 @@ class DataFile:
 
 
 def _label_files(picture: Path) -> list[Path]:
+    if picture.is_dir():
+        raise CaffeError("this is a folder, where a list of pictures needs a file.", where=picture)
     beside = picture.with_suffix(".txt")
     parts = beside.absolute().parts
     places = [i for i, part in enumerate(parts[:-1]) if part in _PICTURE_FOLDERS]

@@ -53,6 +53,12 @@ _STAND_INS: dict[str, Any] = {
 
 
 class _Unpickler(pickle._Unpickler):  # the C one allocates whatever size a damaged memo index asks for
+    def _load_bytearray(self: Any) -> None:
+        """The standard one fills the stated length with zeros before it reads."""
+        self.append(self.read(int.from_bytes(self.read(8), "little")))
+
+    dispatch = pickle._Unpickler.dispatch | {pickle.BYTEARRAY8[0]: _load_bytearray}
+
     def find_class(self, module: str, name: str) -> Any:
         stand_in = _STAND_INS.get(f"{module}.{name}".replace("numpy._core.", "numpy.core."))
         if stand_in is None:

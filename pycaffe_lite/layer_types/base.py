@@ -13,7 +13,7 @@ from pycaffe_lite.blob import Blob, BlobVec
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.kernels.geometry import Rectifier
 from pycaffe_lite.layer_types.fillers import make_filler
-from pycaffe_lite.tensor import Shape, arrange
+from pycaffe_lite.tensor import Shape, arrange, check_fits
 
 Blobs = list[Blob]
 Flags = Sequence[bool]
@@ -123,6 +123,7 @@ class Layer(UserLayer):
 
     def temporary(self, *shape: int) -> np.ndarray:
         """An array in the blobs' layout that lasts for this forward or backward call."""
+        check_fits(math.prod(shape), f"an intermediate result of shape {shape}")
         return arrange(self.kernels.temporary((math.prod(shape),)), shape)
 
     def zeros(self, *shape: int) -> np.ndarray:

@@ -128,3 +128,9 @@ def test_colours_shift_in_hsv(rng):
     shift_colours(image, -0.2, 0.7, 1.3)
     want = [colorsys.hsv_to_rgb((h - 0.2) % 1, s * 0.7, v * 1.3) for h, s, v in hsv]
     assert_allclose(image.reshape(3, -1).T, np.clip(want, 0, 1), atol=1e-5)
+
+
+def test_a_folder_in_a_list_of_pictures_is_named(capsys):
+    write_cfg(DETECTOR, "max_batches=1")
+    Path("set/list.txt").write_text(".\n")
+    assert "this is a folder" in run(capsys, "detector train set/a.data a.cfg", 1)
