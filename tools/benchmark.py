@@ -35,7 +35,7 @@ PEERS = {
         "ncnn": ["torch", "pnnx", "ncnn"],
     },
 }
-ROUNDS = {"train": 1, "infer": 5}  # engines take turns, since short passes feel every drift in the machine's speed
+ROUNDS = {"train": 1, "infer": 3}  # engines take turns, since short passes feel every drift in the machine's speed
 TITLES = {"train": "Training step", "infer": "Inference at batch 1"}
 Row = dict[str, Any]
 

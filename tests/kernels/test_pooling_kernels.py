@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from pycaffe_lite.kernels import cpu
+from pycaffe_lite.kernels.cpu.warp import warp
 from pycaffe_lite.kernels.geometry import Window
 from pycaffe_lite.kernels.random import random_bits, random_uniform
 
@@ -61,3 +62,18 @@ def test_noise_is_splitmix64_of_the_index():
         np.testing.assert_array_equal(
             noise.ravel(), random_uniform(random_bits(7, 0), 2 * noise.size + np.arange(noise.size))
         )
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_warping_is_bilinear_for_any_layout(guard_bands, seed):
+    rng = np.random.default_rng(seed)
+    (height, width), channels = rng.integers(1, 40, 2), rng.choice([1, 3, 3])
+    image = rng.integers(256, size=(height, width, channels), dtype=np.uint8).transpose(2, 0, 1)
+    image = image.copy() if seed % 5 == 0 else image[:: rng.choice([1, -1]), :, :: rng.choice([1, -1])]
+    matrix = rng.uniform(-2, 2, (2, 3)) * [[1, seed % 4 == 0, 9], [seed % 4 == 0, 1, 9]] + [[0, 0, 9], [0, 0, 9]]
+    warp(found := cpu.allocate((channels, 17, 23)), image, matrix.ravel())
+    for row, column in np.ndindex(17, 23):
+        places = list(zip(matrix @ (column, row, 1), (width, height)))
+        across, down = (np.maximum(0, 1 - abs(np.arange(size) - np.clip(at, 0, size - 1))) for at, size in places)
+        is_inside = all(-0.5 <= at <= size - 0.5 for at, size in places)
+        assert abs(found[:, row, column] - (image @ across @ down / 255 if is_inside else 0.5)).max() < 1e-6

@@ -7,7 +7,7 @@ import numpy as np
 from pycaffe_lite.kernels.arrays import steps
 from pycaffe_lite.kernels.cpu.compiler import Kernel, inline, kernel
 from pycaffe_lite.kernels.cpu.program import run_here
-from pycaffe_lite.kernels.cpu.simd import Bytes, Floats, load, splat, store
+from pycaffe_lite.kernels.cpu.simd import Bytes, Floats, as_ints, load, splat, store
 from pycaffe_lite.kernels.cpu.target import LANES
 from pycaffe_lite.kernels.scalar import Value, formula, maximum, minimum, where
 
@@ -47,14 +47,57 @@ def _warp_row(
             out[2 * target_plane + i] = _blend(at + 2 * plane, right, below, across, down)
 
 
+@kernel
+def _stretch(
+    job: int, scratch: Floats, target: Floats, target_plane: int, target_row: int, channels: int, height: int,
+    width: int, source: Bytes, plane: int, row: int, pixel: int, last_row: int, last_column: int,
+    x_by_x: int, x_start: int, y_by_y: int, y_start: int,
+) -> None:  # fmt: skip
+    """`_warp_row` with no rotation, for pixels that lie side by side: whole rows are blended first, as vectors."""
+    x_end, y_end = last_column << PLACE_BITS, last_row << PLACE_BITS
+    places, shares, line = as_ints(scratch), scratch + 2 * width, scratch + (3 * width + 8)
+    first, last, low, high = width, 0, last_column * abs(pixel), 0
+    start = min(0, last_column * pixel) + min(0, (channels - 1) * plane)  # of a row's bytes
+    for i in range(width):
+        x = x_start + x_by_x * i
+        if -HALF <= x <= x_end + HALF:
+            x = min(max(x, 0), x_end)
+            left = min(x >> PLACE_BITS, last_column - 1)
+            places[i], shares[i] = left * pixel - start, (x - (left << PLACE_BITS)) * 2.0**-PLACE_BITS
+            first, last, low, high = min(first, i), i + 1, min(low, places[i]), max(high, places[i])
+    low, high = max(0, low - 2 * channels), min((last_column + 1) * channels, high + 2 * channels)
+    for j in range(height):
+        out, y = target + j * target_row, y_start + y_by_y * j
+        begin, end = (first, max(first, last)) if -HALF <= y <= y_end + HALF else (0, 0)
+        y = min(max(y, 0), y_end)
+        upper = source + ((y >> PLACE_BITS) * row + start)
+        lower, down = upper + row * (y < y_end), np.float32((y & 2 * HALF - 1) * 2.0**-PLACE_BITS / 255)
+        up = np.float32(1 / 255) - down
+        for k in range(low, high):
+            line[k] = np.float32(upper[k]) * up + np.float32(lower[k]) * down
+        for c in range(channels):
+            to, values = out + c * target_plane, line + c * plane
+            for i in range(begin):
+                to[i] = GREY
+            for i in range(begin, end):
+                to[i] = values[places[i]] + (values[places[i] + pixel] - values[places[i]]) * shares[i]
+            for i in range(end, width):
+                to[i] = GREY
+
+
 def warp(target: np.ndarray, image: np.ndarray, matrix: Sequence[float]) -> None:
     """Bilinear. Target pixel (x, y) is the image at `matrix`, as 2 x 3, times (x, y, 1). Its rows are dense."""
     channels, height, width = target.shape
     if image.dtype != np.uint8 or len(image) != channels or channels not in (1, 3) or not image.size:
         raise ValueError(f"cannot warp a {image.dtype} image of shape {image.shape} to {target.shape}")
     source = image, *image.strides, image.shape[1] - 1, image.shape[2] - 1
-    fixed = (int(min(max(value, -FARTHEST), FARTHEST) * 2**PLACE_BITS) for value in matrix)
-    run_here(_warp_row, height, target, *steps(target)[:2], channels, width, *source, *fixed)
+    fixed = [int(min(max(value, -FARTHEST), FARTHEST) * 2**PLACE_BITS) for value in matrix]
+    sizes, is_packed = (*steps(target)[:2], channels), abs(image.strides[2]) == channels and image.shape[2] > 1
+    if is_packed and (channels == 1 or abs(image.strides[0]) == 1) and not (fixed[1] or fixed[3]):
+        axes, scratch = (fixed[0], fixed[2], *fixed[4:]), 3 * width + 8 + channels * image.shape[2]
+        run_here(_stretch, 1, target, *sizes, height, width, *source, *axes, scratch=scratch)
+    else:
+        run_here(_warp_row, height, target, *sizes, width, *source, *fixed)
 
 
 @formula
