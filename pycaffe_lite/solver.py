@@ -227,14 +227,18 @@ class Solver:
 
     def snapshot(self) -> None:
         """Rank 0 writes it. Another run's files of the same names are kept."""
+        self._checked_write(self.write_snapshot)
+        self._last_snapshot = self.iter
+
+    def _checked_write(self, write: Callable[[State], None]) -> None:
+        """Every rank calls this, and rank 0 writes."""
         if culprit := diagnosis.non_finite_parameter(self.net):
             message = f"at iteration {self.iter}, {culprit} are not finite, so no snapshot was written."
             raise CaffeError(message, hint=self.divergence_hint)
         state = self._state()
         if not ranks.rank:
             check_writable(Path(self.snapshot_prefix).parent)
-            self.write_snapshot(state)
-        self._last_snapshot = self.iter
+            write(state)
 
     def may_be_anothers(self, name: PathLike) -> bool:
         """True the first time that this run writes a file."""

@@ -93,9 +93,8 @@ class DarknetSolver(FedSolver):
         """Keeps the weights that `score` likes best."""
         self._agree("a test")
         if self.score and (score := self.score()) > self._best:
-            self._best, state = score, self._state()
-            if not ranks.rank:
-                self._save("best", state)
+            self._checked_write(lambda state: self._save("best", state))
+            self._best = score
 
     def write_snapshot(self, state: State) -> None:
         self._save("last", state)

@@ -11,6 +11,7 @@ from pycaffe_lite.cli import main
 from pycaffe_lite.darknet.batches import DetectionBatches, fit_picture
 from pycaffe_lite.darknet.files import DataFile
 from pycaffe_lite.darknet.model import read_model
+from pycaffe_lite.darknet.solver import DarknetSolver
 from pycaffe_lite.kernels.cpu.warp import shift_colours
 
 BODY = """[net] width=32 height=32 channels=3 batch=8 subdivisions=2 adam=1 learning_rate=.01 exposure=1.1 {}
@@ -62,6 +63,18 @@ def test_a_detector_learns_and_every_command_uses_it(capsys):
     run(capsys, "time --model a.cfg --iterations 1")
     run(capsys, "draw a.cfg a.dot")
     assert "layer3" in Path("a.dot").read_text()
+
+
+def test_weights_that_are_not_finite_are_never_the_best(capsys, monkeypatch):
+    def diverge_and_test(solver, *_):
+        next(iter(solver.net.params.values()))[0].data[...] = np.nan
+        solver.score = lambda: 0.0
+        solver.test_all()
+
+    monkeypatch.setattr(DarknetSolver, "solve", diverge_and_test)
+    write_cfg(DETECTOR, "max_batches=10")
+    assert "are not finite" in run(capsys, "detector train set/a.data a.cfg", status=1)
+    assert not Path("set/out/a_best.weights").exists()
 
 
 def test_a_classifier_learns(capsys):
