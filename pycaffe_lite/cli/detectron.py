@@ -103,7 +103,8 @@ class Detection(PictureJob):
         super().__init__(args)
         options.choose_device(args)
         self.finder = ObjectFinder(config, args.weights)
-        self.labels = self.labels or ["background", *self.finder.classes][: len(self.finder.classes) and None]
+        if not self.labels and self.finder.classes:
+            self.labels = ["background", *self.finder.classes]
 
     def found(self, threshold: float) -> Iterator[tuple[Path, Size, np.ndarray]]:
         """Each picture's rows of class, score, left, top, right and bottom."""

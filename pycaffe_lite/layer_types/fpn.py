@@ -7,7 +7,7 @@ import numpy as np
 from pycaffe_lite import boxes
 from pycaffe_lite.blob import Blob
 from pycaffe_lite.layer_types.base import MANY, Blobs, Flags, Layer
-from pycaffe_lite.layer_types.rcnn import read_regions
+from pycaffe_lite.layer_types.rcnn import read_regions, write_regions
 from pycaffe_lite.layer_types.registry import register
 from pycaffe_lite.layer_types.ssd import BoxLayer
 
@@ -67,15 +67,14 @@ class FPNProposals(ImageBoxLayer):
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         found = [np.empty((0, 6), np.float32)]
+        image_sizes = self.image_sizes(bottom[0])
         for level, (scores, offsets) in enumerate(zip(bottom[1::2], bottom[2::2])):
-            for image, sizes in enumerate(self.image_sizes(bottom[0])):
+            for image, sizes in enumerate(image_sizes):
                 regions, best = self._propose(level, scores.read()[image], offsets.read()[image], *sizes)
                 found.append(np.column_stack([np.full_like(best, image), *regions, best]))
         rows = np.concatenate(found)
         rows = rows[np.argsort(-rows[:, 5], kind="stable")[: self.param.fpn_proposal_param.post_nms_topn]]
-        for blob, values in zip(top, (rows[:, :5], rows[:, 5])):
-            blob.reshape(*values.shape)
-            blob.write(values)
+        write_regions(top, rows)
 
     @np.errstate(all="ignore")  # a diverging net's offsets overflow
     def _propose(

@@ -29,6 +29,13 @@ def read_regions(layer: Layer, blob: Blob, images: int, farthest: float = FARTHE
     return rows
 
 
+def write_regions(top: Blobs, rows: np.ndarray) -> None:
+    """Rows of image, x1, y1, x2, y2 and score. The scores go to the second top, if there is one."""
+    for blob, values in zip(top, (rows[:, :5], rows[:, 5])):
+        blob.reshape(*values.shape)
+        blob.write(values)
+
+
 @register()
 class Proposal(BoxLayer):
     """Faster R-CNN's regions, from anchors' scores, their offsets and each image's (height, width, scale).
@@ -71,10 +78,7 @@ class Proposal(BoxLayer):
             message = f"bottom {bottom[2].name!r} must hold an image's height, width and scale, not {sizes.tolist()}."
             self.require(np.isfinite(sizes).all() and sizes.min() >= 0, message)
             found.append(self._propose(image, scores[image], offsets[image], *sizes))
-        rows = np.concatenate(found)
-        for blob, values in zip(top, (rows[:, :5], rows[:, 5])):
-            blob.reshape(*values.shape)
-            blob.write(values)
+        write_regions(top, np.concatenate(found))
 
     @np.errstate(all="ignore")  # an untrained net's offsets overflow
     def _propose(

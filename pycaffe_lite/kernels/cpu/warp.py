@@ -29,7 +29,7 @@ def _warp_row(
     source: Bytes, plane: int, row: int, pixel: int, last_row: int, last_column: int,
     x_by_x: int, x_by_y: int, x_start: int, y_by_x: int, y_by_y: int, y_start: int,
 ) -> None:  # fmt: skip
-    # In fixed point, which takes a third of the time: a blend of blends of bytes just fits in 64 bits.
+    # In fixed point, which is faster than floats: a blend of blends of bytes just fits in 64 bits.
     out, x_end, y_end = target + job * target_row, last_column << PLACE_BITS, last_row << PLACE_BITS
     for i in range(width):
         x, y = x_start + x_by_y * job + x_by_x * i, y_start + y_by_y * job + y_by_x * i
