@@ -148,7 +148,10 @@ class Normalization(Layer):
 
     def _statistics(self) -> np.ndarray:
         """The means, and the reciprocals of the deviations."""
-        return self._frozen_statistics() if self.frozen else self.saved("statistics", (2, self.channels))
+        if self.frozen:
+            return self._frozen_statistics()
+        # A fused Scale's backward reads them even where this layer's own does not run.
+        return self.hidden.setdefault("statistics", Blob("statistics", (2, self.channels))).values
 
     def _vectors(self, tail: Tail, axes: int) -> tuple[Any, Any]:
         gain, bias = (blob and per_channel(blob.values, axes) for blob in (tail.gain, tail.bias))

@@ -165,7 +165,7 @@ def _run(y: np.ndarray, x: np.ndarray, weights: np.ndarray, window: Window, fini
         copy(result[:, :channels], with_gain(weights, finish.gain).reshape(channels, -1).T)
         return result
 
-    walk, filters = _walk(width, window, turned), derive(("depthwise", address(weights)), by_tap)
+    walk, filters = _walk(width, window, turned), derive(("depthwise", address(weights), turned), by_tap)
     span, job_lines = min(LONGEST_SPAN, ceil_div(window.size[1], abs(walk.tap_step))), ceil_div(4096, width * channels)
     each_block = width * LANES // len(walk.blocks) * (x.size + y.size > CACHED_FLOATS)
     launch(
