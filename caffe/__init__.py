@@ -9,7 +9,6 @@ from typing import Any
 
 import pycaffe_lite
 import pycaffe_lite.proto.caffe_pb2  # scripts reach caffe.proto.caffe_pb2 without importing it
-from pycaffe_lite.process import log  # the one exception: pycaffe_lite.log is a module
 
 
 def _real_name(name: str) -> str:
@@ -21,7 +20,7 @@ class _AliasImporter:
     """Answers `import caffe.X` with the module itself. A second copy would have its own classes and state."""
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        is_ours = name.startswith("caffe.") and name != "caffe.log" and sys.modules.get("caffe") is _this
+        is_ours = name.startswith("caffe.") and sys.modules.get("caffe") is _this
         return ModuleSpec(name, self) if is_ours and importlib.util.find_spec(_real_name(name)) else None
 
     def create_module(self, spec: ModuleSpec) -> None:
@@ -44,6 +43,6 @@ def __dir__() -> list[str]:
     return dir(pycaffe_lite)
 
 
-__all__ = ["log", *pycaffe_lite.__all__]
+__all__ = pycaffe_lite.__all__
 _this = sys.modules[__name__]
 sys.meta_path.insert(0, _AliasImporter())

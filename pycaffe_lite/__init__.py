@@ -9,33 +9,32 @@ __version__ = "0.1.0"
 TRAIN, TEST = 0, 1
 
 if TYPE_CHECKING:
-    from pycaffe_lite import coord_map, draw, io, net_spec
+    from pycaffe_lite import coord_map, draw, io, layers, net_spec, scalar
     from pycaffe_lite.blob import Blob
     from pycaffe_lite.classifier import Classifier
-    from pycaffe_lite.conversion import convert
     from pycaffe_lite.detector import Detector
-    from pycaffe_lite.devices import set_device, set_mode_cpu, set_mode_gpu
     from pycaffe_lite.errors import CaffeError
     from pycaffe_lite.gradient_check import check_gradient
-    from pycaffe_lite.kernels import scalar
-    from pycaffe_lite.layer_types.base import UserLayer as Layer
-    from pycaffe_lite.layer_types.python import register_formula, register_layer
-    from pycaffe_lite.layer_types.registry import layer_type_list
-    from pycaffe_lite.loading import load
+    from pycaffe_lite.interchange.conversion import convert
+    from pycaffe_lite.interchange.loading import load
+    from pycaffe_lite.kernels.devices import set_device, set_mode_cpu, set_mode_gpu
+    from pycaffe_lite.layers.base import UserLayer as Layer
+    from pycaffe_lite.layers.python import register_formula, register_layer
+    from pycaffe_lite.layers.registry import layer_type_list
     from pycaffe_lite.net import Net
-    from pycaffe_lite.net_spec import NetSpec, layers, params, to_proto
+    from pycaffe_lite.net_spec import NetSpec, params, to_proto
     from pycaffe_lite.process import (
         NCCL,
         Timer,
         has_nccl,
         init_log,
+        log,
         set_multiprocess,
         set_solver_count,
         set_solver_rank,
         solver_count,
         solver_rank,
     )
-    from pycaffe_lite.seeds import set_random_seed
     from pycaffe_lite.solver import (
         AdaDeltaSolver,
         AdaGradSolver,
@@ -47,35 +46,36 @@ if TYPE_CHECKING:
         Solver,
         get_solver,
     )
+    from pycaffe_lite.support.seeds import set_random_seed
 
 _EXPORTS = {
     "blob": "Blob",
     "classifier": "Classifier",
-    "conversion": "convert",
+    "interchange.conversion": "convert",
     "detector": "Detector",
-    "devices": "set_device set_mode_cpu set_mode_gpu",
+    "kernels.devices": "set_device set_mode_cpu set_mode_gpu",
     "errors": "CaffeError",
     "gradient_check": "check_gradient",
-    "layer_types.base": "Layer",
-    "layer_types.python": "register_formula register_layer",
-    "layer_types.registry": "layer_type_list",
-    "loading": "load",
+    "layers.base": "Layer",
+    "layers.python": "register_formula register_layer",
+    "layers.registry": "layer_type_list",
+    "interchange.loading": "load",
     "net": "Net",
-    "net_spec": "NetSpec layers params to_proto",
-    "process": "NCCL Timer has_nccl init_log set_multiprocess set_solver_count set_solver_rank solver_count"
-    " solver_rank",
-    "seeds": "set_random_seed",
+    "net_spec": "NetSpec params to_proto",
+    "process": "NCCL Timer has_nccl init_log log set_multiprocess set_solver_count set_solver_rank"
+    " solver_count solver_rank",
+    "support.seeds": "set_random_seed",
     "solver": "AdaDeltaSolver AdaGradSolver AdamSolver AdamWSolver NesterovSolver RMSPropSolver SGDSolver Solver"
     " get_solver",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
-_MODULES = {name: name for name in ("coord_map", "draw", "io", "net_spec", "proto")} | {"scalar": "kernels.scalar"}
+_MODULES = "coord_map", "draw", "io", "layers", "net_spec", "proto", "scalar"
 __all__ = ["TEST", "TRAIN", *_HOMES, *_MODULES]
 
 
 def __getattr__(name: str) -> Any:
     if name in _MODULES:
-        return importlib.import_module(f"{__name__}.{_MODULES[name]}")
+        return importlib.import_module(f"{__name__}.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     module = importlib.import_module(f"{__name__}.{_HOMES[name]}")

@@ -9,7 +9,7 @@ import numpy as np
 from pycaffe_lite import io
 from pycaffe_lite.classifier import PictureNet
 from pycaffe_lite.errors import CaffeError
-from pycaffe_lite.paths import PathLike
+from pycaffe_lite.support.paths import PathLike
 
 Window = Sequence[int]  # ymin, xmin, ymax, xmax
 

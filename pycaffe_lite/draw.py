@@ -8,9 +8,9 @@ from typing import Any
 from pycaffe_lite.errors import CaffeError, import_extra
 from pycaffe_lite.formats.atomic import write_file
 from pycaffe_lite.formats.prototxt import read_net
-from pycaffe_lite.graph.rules import filter_layers
-from pycaffe_lite.paths import PathLike
+from pycaffe_lite.plan.rules import filter_layers
 from pycaffe_lite.proto import caffe_pb2
+from pycaffe_lite.support.paths import PathLike
 
 LAYER_STYLE_DEFAULT = {"shape": "box", "style": "filled,rounded", "fillcolor": "#A9C7F5"}
 NEURON_LAYER_STYLE = {"shape": "box", "style": "filled,rounded", "fillcolor": "#BFE8B8"}

@@ -13,8 +13,8 @@ from pycaffe_lite.data.images import MAX_PIXELS, decode_image, read_bytes
 from pycaffe_lite.data.records import datum_image
 from pycaffe_lite.errors import CaffeError, did_you_mean
 from pycaffe_lite.formats.blobs import array_to_blob, blob_to_array
-from pycaffe_lite.paths import PathLike
 from pycaffe_lite.proto import caffe_pb2
+from pycaffe_lite.support.paths import PathLike
 
 ROWS_AT_A_TIME = 8  # of a resized picture, whose sources then stay in the cache
 _LUMINANCE = np.array([0.2125, 0.7154, 0.0721])  # scikit-image's weights for red, green and blue

@@ -8,22 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from pycaffe_lite import net_weights
 from pycaffe_lite.blob import Blob, BlobVec
 from pycaffe_lite.errors import CaffeError, did_you_mean
 from pycaffe_lite.formats.blobs import blob_to_array
 from pycaffe_lite.formats.prototxt import read_net
 from pycaffe_lite.formats.weights import read_weights, write_weights
-from pycaffe_lite.graph.rules import filter_layers
-from pycaffe_lite.graph.splits import insert_splits
-from pycaffe_lite.layer_types.base import UserLayer
-from pycaffe_lite.layer_types.batch_norm import BatchNorm
-from pycaffe_lite.layer_types.input import Input, MemoryData
-from pycaffe_lite.layer_types.python import Python
-from pycaffe_lite.log import logger
-from pycaffe_lite.paths import PathLike
-from pycaffe_lite.plan import parameters, wiring
+from pycaffe_lite.layers.base import UserLayer
+from pycaffe_lite.layers.batch_norm import BatchNorm
+from pycaffe_lite.layers.input import Input, MemoryData
+from pycaffe_lite.layers.python import Python
+from pycaffe_lite.plan import net_weights, parameters, wiring
 from pycaffe_lite.plan.plan import Plan
+from pycaffe_lite.plan.rules import filter_layers
+from pycaffe_lite.plan.splits import insert_splits
+from pycaffe_lite.support.log import logger
+from pycaffe_lite.support.paths import PathLike
 
 Arrays = dict[str, np.ndarray]
 LayerCallback = Callable[[int], object]

@@ -4,9 +4,10 @@ import logging
 import time
 from typing import Any, NoReturn
 
-from pycaffe_lite import devices, ranks
 from pycaffe_lite.errors import CaffeError
-from pycaffe_lite.log import logger
+from pycaffe_lite.kernels import devices
+from pycaffe_lite.support import ranks
+from pycaffe_lite.support.log import logger
 
 _GLOG_LEVELS = logging.INFO, logging.WARNING, logging.ERROR, logging.CRITICAL
 

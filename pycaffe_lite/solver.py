@@ -10,14 +10,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from pycaffe_lite import paths, ranks, seeds
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats.atomic import check_writable
 from pycaffe_lite.formats.pretrained import is_hub_name
 from pycaffe_lite.formats.solverstate import State, read_state, write_state
-from pycaffe_lite.log import logger
 from pycaffe_lite.net import Net
-from pycaffe_lite.paths import PathLike
 from pycaffe_lite.proto import caffe_pb2
 from pycaffe_lite.solvers import diagnosis, snapshots
 from pycaffe_lite.solvers.exchange import Exchange
@@ -26,6 +23,9 @@ from pycaffe_lite.solvers.rates import Schedule
 from pycaffe_lite.solvers.scores import Scores, score_net
 from pycaffe_lite.solvers.settings import solver_settings
 from pycaffe_lite.solvers.updater import Updater
+from pycaffe_lite.support import paths, ranks, seeds
+from pycaffe_lite.support.log import logger
+from pycaffe_lite.support.paths import PathLike
 
 
 class Solver:

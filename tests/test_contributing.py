@@ -11,7 +11,7 @@ ROOT = Path(__file__).parents[1]
 CHECKS = [
     """
 import numpy as np
-from tests.layer_types import test_stock_layers as table
+from tests.layers import test_stock_layers as table
 case, rng = ("Cube", "", [table.X], lambda x: x**3), np.random.default_rng(0)
 table.test_forward_matches_the_definition(None, rng, case)
 table.test_gradients_match_finite_differences(None, rng, case)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import pycaffe_lite as caffe
-from tests.support import assert_close, inputs_text, layer_text, net_of, randomize
+from tests.helpers import assert_close, inputs_text, layer_text, net_of, randomize
 
 CONV = "convolution_param { num_output: 5 kernel_size: 3 pad: 1 }"
 CHAIN = (

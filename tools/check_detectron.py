@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from pycaffe_lite import boxes
+from pycaffe_lite.data import boxes
 from pycaffe_lite.detectron.batches import resized
 from pycaffe_lite.detectron.config import Config, read_config
 from pycaffe_lite.detectron.inference import ObjectFinder, load_net

@@ -18,11 +18,11 @@ from typing import Any
 import numpy as np
 
 import pycaffe_lite
-from pycaffe_lite import devices, kernels
+from pycaffe_lite import kernels
 from pycaffe_lite.errors import CaffeError
-from pycaffe_lite.kernels import formulas
+from pycaffe_lite.kernels import devices, formulas
 from pycaffe_lite.kernels.geometry import Finish, Rectifier, Window
-from pycaffe_lite.layer_types.batch_norm import moments
+from pycaffe_lite.layers.batch_norm import moments
 from pycaffe_lite.plan.steps import chain_gradient_twice
 from pycaffe_lite.solvers.rules import adam
 from pycaffe_lite.tensor import arrange

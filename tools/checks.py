@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NoReturn
 
-from pycaffe_lite.log import logger
+from pycaffe_lite.support.log import logger
 
 Errors = Iterator[tuple[str, float, float]]  # a name, an error, and the most that is allowed
 

@@ -31,7 +31,7 @@ import numpy as np
 from PIL import Image
 
 import pycaffe_lite as caffe
-from pycaffe_lite import cli, net_spec, tensor, training_log
+from pycaffe_lite import cli, net_spec, tensor
 from pycaffe_lite.darknet.batches import DetectionBatches
 from pycaffe_lite.darknet.files import DataFile
 from pycaffe_lite.darknet.inference import head_sections
@@ -47,10 +47,11 @@ from pycaffe_lite.detectron.pickles import Checkpoint, read_checkpoint, write_ch
 from pycaffe_lite.detectron.rates import DetectronRates
 from pycaffe_lite.formats.blobs import write_blob_file
 from pycaffe_lite.formats.prototxt import parse_net
-from pycaffe_lite.layer_types.registry import layer_classes
-from pycaffe_lite.log import GlogFormatter, logger
+from pycaffe_lite.layers.registry import layer_classes
 from pycaffe_lite.onnx.writer import write_onnx
 from pycaffe_lite.proto import caffe_pb2
+from pycaffe_lite.solvers import training_log
+from pycaffe_lite.support.log import GlogFormatter, logger
 
 HANG_SECONDS = 120
 MEMORY_BYTES = 64 << 20  # the machine that the product is told it has, so that large cases are refused and not run

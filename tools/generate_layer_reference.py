@@ -12,8 +12,8 @@ from google.protobuf import descriptor_pb2
 from grpc_tools import protoc
 
 from pycaffe_lite.formats.forks import TRANSFORMING_LAYERS
-from pycaffe_lite.layer_types.base import MANY, Layer
-from pycaffe_lite.layer_types.registry import layer_classes
+from pycaffe_lite.layers.base import MANY, Layer
+from pycaffe_lite.layers.registry import layer_classes
 from pycaffe_lite.net_spec import SETTINGS
 
 ROOT = Path(__file__).resolve().parent.parent

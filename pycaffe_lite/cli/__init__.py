@@ -64,7 +64,7 @@ def _run(words: list[str]) -> None:
 
 
 def _fail(message: str) -> int:
-    from pycaffe_lite import ranks
+    from pycaffe_lite.support import ranks
 
     if ranks.size > 1:
         ranks.fail(message)

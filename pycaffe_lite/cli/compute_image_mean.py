@@ -9,8 +9,8 @@ from pycaffe_lite.data.databases import BACKENDS
 from pycaffe_lite.data.imageset import mean_image
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats.blobs import write_blob_file
-from pycaffe_lite.log import logger
-from pycaffe_lite.paths import find
+from pycaffe_lite.support.log import logger
+from pycaffe_lite.support.paths import find
 
 
 def compute_image_mean_arguments(parser: argparse.ArgumentParser) -> None:

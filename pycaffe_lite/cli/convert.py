@@ -20,7 +20,7 @@ def convert_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def convert(args: argparse.Namespace) -> None:
-    from pycaffe_lite import conversion
+    from pycaffe_lite.interchange import conversion
 
     result = conversion.convert(**{name: value for name, value in vars(args).items() if name != "words"})
     print(f"Wrote {' and '.join(map(str, result.files))}.")

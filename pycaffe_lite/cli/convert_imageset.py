@@ -11,7 +11,7 @@ from pycaffe_lite.data.imageset import Conversion, image_records
 from pycaffe_lite.data.lists import read_class_folders, read_image_list
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats.atomic import write_file
-from pycaffe_lite.log import logger
+from pycaffe_lite.support.log import logger
 
 
 def convert_imageset_arguments(parser: argparse.ArgumentParser) -> None:

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from pycaffe_lite import ranks
 from pycaffe_lite.cli import options
 from pycaffe_lite.cli.annotate import draw_boxes
 from pycaffe_lite.cli.running import run_solver
@@ -21,8 +20,9 @@ from pycaffe_lite.data import images
 from pycaffe_lite.data.batches import BatchSource
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats.atomic import write_file
-from pycaffe_lite.log import logger
 from pycaffe_lite.net import Net
+from pycaffe_lite.support import ranks
+from pycaffe_lite.support.log import logger
 
 
 def _common_arguments(parser: argparse.ArgumentParser, actions: list[str]) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pycaffe_lite.cli.options import add_switch
 from pycaffe_lite.data.datasets import DATASETS, build_dataset
-from pycaffe_lite.log import logger
+from pycaffe_lite.support.log import logger
 
 
 def dataset_arguments(parser: argparse.ArgumentParser) -> None:

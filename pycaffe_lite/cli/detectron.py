@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from pycaffe_lite import ranks
 from pycaffe_lite.cli import options
 from pycaffe_lite.cli.pictures import PictureJob, Size
 from pycaffe_lite.cli.running import run_solver
@@ -22,7 +21,8 @@ from pycaffe_lite.detectron.inference import ObjectFinder, Prepared
 from pycaffe_lite.detectron.model import check_family
 from pycaffe_lite.detectron.solver import FINAL, DetectronSolver, training_folder
 from pycaffe_lite.errors import CaffeError
-from pycaffe_lite.log import logger
+from pycaffe_lite.support import ranks
+from pycaffe_lite.support.log import logger
 
 
 def _config(args: argparse.Namespace) -> Config:

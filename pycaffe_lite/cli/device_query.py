@@ -3,7 +3,7 @@
 import argparse
 
 from pycaffe_lite.cli import options
-from pycaffe_lite.log import logger
+from pycaffe_lite.support.log import logger
 
 
 def device_query_arguments(parser: argparse.ArgumentParser) -> None:
@@ -11,7 +11,7 @@ def device_query_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def device_query(args: argparse.Namespace) -> None:
-    from pycaffe_lite import devices
+    from pycaffe_lite.kernels import devices
 
     for number in options.gpu_numbers(args.gpu):
         for name, value in {"Device id": number, **devices.open_gpu(number).properties}.items():

@@ -3,7 +3,7 @@
 import argparse
 
 from pycaffe_lite.draw import DIRECTIONS, draw_net_to_file
-from pycaffe_lite.loading import read_graph
+from pycaffe_lite.interchange.loading import read_graph
 from pycaffe_lite.proto import caffe_pb2
 
 

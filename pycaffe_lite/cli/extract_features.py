@@ -10,8 +10,8 @@ from pycaffe_lite.cli import options
 from pycaffe_lite.data.databases import BACKENDS, database_writer
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats import wire
-from pycaffe_lite.log import logger
 from pycaffe_lite.proto import caffe_pb2
+from pycaffe_lite.support.log import logger
 
 
 def extract_features_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,7 +29,7 @@ def extract_features_arguments(parser: argparse.ArgumentParser) -> None:
 def extract_features(args: argparse.Namespace) -> None:
     from tqdm import tqdm
 
-    from pycaffe_lite.loading import load
+    from pycaffe_lite.interchange.loading import load
 
     if not 0 < len(args.blobs) == len(args.databases) == len(set(map(os.path.realpath, args.databases))):
         message = f"the blobs are {args.blobs}, and the databases are {args.databases}."

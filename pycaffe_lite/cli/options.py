@@ -8,7 +8,7 @@ import sysconfig
 from typing import Any
 
 from pycaffe_lite.errors import CaffeError, import_extra
-from pycaffe_lite.log import warn_once
+from pycaffe_lite.support.log import warn_once
 
 _TRUTH = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(("false", "f", "no", "n", "0"), False)
 
@@ -65,7 +65,7 @@ def require_weights(args: argparse.Namespace) -> None:
 
 
 def gpu_numbers(text: str) -> list[int]:
-    from pycaffe_lite import devices
+    from pycaffe_lite.kernels import devices
 
     if text == "all":
         return list(range(devices.gpu_count()))
@@ -76,7 +76,7 @@ def gpu_numbers(text: str) -> list[int]:
 
 def start_ranks(args: argparse.Namespace) -> None:
     """Joins the launcher's other ranks. With several GPUs and no launcher, this process becomes mpiexec."""
-    from pycaffe_lite import ranks
+    from pycaffe_lite.support import ranks
 
     ranks.join()
     if ranks.size > 1 or args.gpu in ("", "-1") or len(numbers := gpu_numbers(args.gpu)) < 2:
@@ -95,7 +95,8 @@ def start_ranks(args: argparse.Namespace) -> None:
 
 def choose_device(args: argparse.Namespace, solver_param: Any = None) -> None:
     """`--gpu` must find its GPU. A solver's `solver_mode: GPU` is only a wish."""
-    from pycaffe_lite import devices, ranks
+    from pycaffe_lite.kernels import devices
+    from pycaffe_lite.support import ranks
 
     if args.gpu not in ("", "-1"):
         try:

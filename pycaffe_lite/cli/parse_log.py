@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from pycaffe_lite.formats.atomic import check_writable
-from pycaffe_lite.training_log import read_log, write_csv
+from pycaffe_lite.solvers.training_log import read_log, write_csv
 
 
 def parse_log_arguments(parser: argparse.ArgumentParser) -> None:

@@ -20,8 +20,8 @@ from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats.atomic import check_writable, write_file
 from pycaffe_lite.formats.blobs import read_blob_file
 from pycaffe_lite.formats.files import open_input
-from pycaffe_lite.log import logger
-from pycaffe_lite.paths import find
+from pycaffe_lite.support.log import logger
+from pycaffe_lite.support.paths import find
 
 if TYPE_CHECKING:
     from pycaffe_lite.net import Net
@@ -137,7 +137,7 @@ class PictureRun(PictureJob):
                 raise CaffeError(f"--{name} has {len(array)} channels, and the input {self.input} has {channels}.")
 
     def load_net(self) -> "Net":
-        from pycaffe_lite.loading import load
+        from pycaffe_lite.interchange.loading import load
 
         options.choose_device(self.args)
         return self.checked(load(self.args.model, self.args.weights, keep=self.args.blob or [], forward_only=True))

@@ -8,8 +8,8 @@ from typing import Any
 
 from pycaffe_lite.errors import CaffeError, import_extra
 from pycaffe_lite.formats.atomic import atomic_write
-from pycaffe_lite.paths import find
-from pycaffe_lite.training_log import FIXED_COLUMNS, TEST_NET_COLUMN, TrainingLog, read_log
+from pycaffe_lite.solvers.training_log import FIXED_COLUMNS, TEST_NET_COLUMN, TrainingLog, read_log
+from pycaffe_lite.support.paths import find
 
 Curves = dict[str, list[tuple[float, float]]]
 FORMATS = ("png", "svg", "pdf", "jpg")

@@ -8,11 +8,12 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from pycaffe_lite import ranks, training_log
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats.atomic import check_writable, write_file
-from pycaffe_lite.log import GlogFormatter, logger
 from pycaffe_lite.solver import Solver
+from pycaffe_lite.solvers import training_log
+from pycaffe_lite.support import ranks
+from pycaffe_lite.support.log import GlogFormatter, logger
 
 
 def run_solver(solver: Solver, args: argparse.Namespace, append: bool) -> None:

@@ -16,7 +16,7 @@ def summary_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def summary(args: argparse.Namespace) -> None:
-    from pycaffe_lite.loading import load
+    from pycaffe_lite.interchange.loading import load
 
     net = load(args.model, phase=args.phase, level=args.level, stages=args.stage)
     owners = {each.blob for each in net.plan.learnables}  # a shared parameter counts once

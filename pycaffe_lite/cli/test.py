@@ -5,7 +5,7 @@ import argparse
 from pycaffe_lite import TEST
 from pycaffe_lite.cli import options
 from pycaffe_lite.errors import CaffeError
-from pycaffe_lite.log import logger
+from pycaffe_lite.support.log import logger
 
 
 def test_arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,7 +5,7 @@ import argparse
 from pycaffe_lite.cli import options
 from pycaffe_lite.darknet import is_cfg
 from pycaffe_lite.detectron import is_config
-from pycaffe_lite.log import logger
+from pycaffe_lite.support.log import logger
 
 
 def time_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,8 +18,8 @@ def time_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def time(args: argparse.Namespace) -> None:
-    from pycaffe_lite.loading import load
-    from pycaffe_lite.profiling import profile
+    from pycaffe_lite.interchange.loading import load
+    from pycaffe_lite.plan.profiling import profile
 
     options.choose_device(args)
     phase = args.phase or ("TEST" if is_cfg(args.model) or is_config(args.model) else "TRAIN")
@@ -28,7 +28,7 @@ def time(args: argparse.Namespace) -> None:
         net = load(args.model, args.weights, level=args.level, stages=args.stage, keep=[])
     logger.info("*** Benchmark begins ***")
     logger.info(f"Testing for {args.iterations} iterations.")
-    times = profile(net, args.iterations)
+    times = profile(net.plan, args.iterations)
     logger.info("Average time per layer: ")
     width = max((len(layer.name) for each in times for layer in each.step.layers), default=0)
     for each in times:

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from pycaffe_lite.cli import options
-from pycaffe_lite.log import logger
+from pycaffe_lite.support.log import logger
 
 EFFECTS = "stop", "snapshot", "none"
 

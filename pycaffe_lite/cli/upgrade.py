@@ -8,11 +8,11 @@ from google.protobuf.message import DecodeError
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats.atomic import write_file
 from pycaffe_lite.formats.hdf5 import is_hdf5
-from pycaffe_lite.formats.mix_ups import WEIGHTS, damaged, map_snapshot
 from pycaffe_lite.formats.prototxt import read_net, read_solver, to_text
 from pycaffe_lite.formats.upgrade import upgrade_net
-from pycaffe_lite.log import logger
+from pycaffe_lite.formats.wrong_file import WEIGHTS, damaged, map_snapshot
 from pycaffe_lite.proto import caffe_pb2
+from pycaffe_lite.support.log import logger
 
 
 def _arguments(parser: argparse.ArgumentParser) -> None:

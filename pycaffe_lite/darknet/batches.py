@@ -11,7 +11,7 @@ from pycaffe_lite.darknet.files import class_of, read_boxes
 from pycaffe_lite.data.batches import Draw, generator, permutation
 from pycaffe_lite.data.images import read_image
 from pycaffe_lite.data.prefetch import map_batch
-from pycaffe_lite.log import warn_once
+from pycaffe_lite.support.log import warn_once
 from pycaffe_lite.tensor import Shape, check_fits
 
 CACHE_BYTES = 1 << 31  # of decoded pictures

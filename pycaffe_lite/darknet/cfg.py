@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pycaffe_lite.errors import CaffeError, did_you_mean
 from pycaffe_lite.formats.text import read_text
-from pycaffe_lite.paths import PathLike
+from pycaffe_lite.support.paths import PathLike
 
 MAX_CHARACTERS = 1 << 20
 ALIASES = {

@@ -9,8 +9,8 @@ from pycaffe_lite.darknet.cfg import read_data
 from pycaffe_lite.data.lists import find_listed, numbered_lines
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats.text import read_text
-from pycaffe_lite.log import logger
-from pycaffe_lite.paths import PathLike
+from pycaffe_lite.support.log import logger
+from pycaffe_lite.support.paths import PathLike
 
 _PICTURE_FOLDERS = "images", "JPEGImages", "raw"
 _ROUNDING = 1e-3  # labelling tools overshoot the edge by this much

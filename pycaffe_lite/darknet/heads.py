@@ -6,7 +6,7 @@ from typing import Any
 from pycaffe_lite.darknet.builder import Builder
 from pycaffe_lite.darknet.cfg import Section
 from pycaffe_lite.darknet.weighted import Result
-from pycaffe_lite.layer_types.yolo_loss import IOU_LOSSES
+from pycaffe_lite.layers.detection.yolo_loss import IOU_LOSSES
 
 
 def _require_inputs(b: Builder, s: Section, found: int, wanted: int, reason: str) -> None:

@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from pycaffe_lite import boxes, ranks
 from pycaffe_lite.darknet.batches import fit_picture, fitted_size
 from pycaffe_lite.darknet.builder import Builder
 from pycaffe_lite.darknet.cfg import Section
+from pycaffe_lite.data import boxes
 from pycaffe_lite.data.images import read_image
 from pycaffe_lite.data.prefetch import parallel_map
 from pycaffe_lite.errors import CaffeError
-from pycaffe_lite.layer_types.yolo import Head
+from pycaffe_lite.layers.detection.yolo import Head
 from pycaffe_lite.net import Net
+from pycaffe_lite.support import ranks
 from pycaffe_lite.tensor import Shape
 
 HEADS = "yolo", "Gaussian_yolo", "region", "detection"

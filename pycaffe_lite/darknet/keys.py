@@ -1,7 +1,7 @@
 """What becomes of the keys that nothing has read."""
 
 from pycaffe_lite.darknet.cfg import Section
-from pycaffe_lite.log import warn_once
+from pycaffe_lite.support.log import warn_once
 
 # Each refused key is given with the value at which it does nothing, if there is one.
 REFUSED: dict[str, float | None] = {

@@ -7,7 +7,7 @@ from pycaffe_lite.darknet.builder import Builder
 from pycaffe_lite.darknet.cfg import Section, read_cfg
 from pycaffe_lite.darknet.keys import check_unread
 from pycaffe_lite.errors import CaffeError, did_you_mean
-from pycaffe_lite.paths import PathLike
+from pycaffe_lite.support.paths import PathLike
 
 SECTIONS: dict[str, Callable[[Builder, Section], weighted.Result | None]] = {
     "convolutional": weighted.convolutional, "deconvolutional": weighted.deconvolutional, "local": weighted.local,

@@ -6,8 +6,8 @@ from pycaffe_lite.darknet.builder import Builder
 from pycaffe_lite.darknet.model import read_model
 from pycaffe_lite.darknet.weights import read_weights, start_weights
 from pycaffe_lite.net import Net
-from pycaffe_lite.paths import PathLike
 from pycaffe_lite.proto import caffe_pb2
+from pycaffe_lite.support.paths import PathLike
 
 
 def load_darknet(cfg: PathLike, weights: PathLike | None, phase: int | str = "TEST", **options: Any) -> Net:

@@ -5,18 +5,18 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from pycaffe_lite import ranks
 from pycaffe_lite.darknet.builder import Builder
 from pycaffe_lite.darknet.keys import check_unread
 from pycaffe_lite.darknet.rates import DarknetRates
 from pycaffe_lite.darknet.weights import read_weights, start_weights, write_weights
 from pycaffe_lite.data.batches import BatchSource
 from pycaffe_lite.errors import CaffeError
-from pycaffe_lite.fed_solver import FedSolver
 from pycaffe_lite.formats.solverstate import State, read_state, write_state
-from pycaffe_lite.layer_types.yolo_loss import YoloLoss
-from pycaffe_lite.log import logger
-from pycaffe_lite.paths import PathLike
+from pycaffe_lite.layers.detection.yolo_loss import YoloLoss
+from pycaffe_lite.solvers.fed_solver import FedSolver
+from pycaffe_lite.support import ranks
+from pycaffe_lite.support.log import logger
+from pycaffe_lite.support.paths import PathLike
 
 _BATCHES = "(batches)"  # in a ResumeState, the name that their seed is kept under
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from pycaffe_lite.darknet.builder import MAX_PARTS, Builder
 from pycaffe_lite.darknet.cfg import Section
-from pycaffe_lite.log import warn_once
+from pycaffe_lite.support.log import warn_once
 from pycaffe_lite.tensor import Shape
 
 Result = tuple[str, Shape]

@@ -14,10 +14,10 @@ from pycaffe_lite.darknet.weighted import PASSES, VARIANCE
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats.atomic import atomic_write
 from pycaffe_lite.formats.files import HEAD_BYTES, open_input, refuse_impostor
-from pycaffe_lite.layer_types.batch_norm import BatchNorm
-from pycaffe_lite.log import logger
+from pycaffe_lite.layers.batch_norm import BatchNorm
 from pycaffe_lite.net import Net
-from pycaffe_lite.paths import PathLike
+from pycaffe_lite.support.log import logger
+from pycaffe_lite.support.paths import PathLike
 
 # The layer's block that each of the file's is, where the two differ. The key's flag is for AlexeyAB's files.
 _GATE_ORDERS = {("gru", True): [3, 4, 5, 0, 1, 2], ("lstm", False): [1, 0, 3, 2, 5, 4, 7, 6]}

@@ -13,8 +13,8 @@ from pycaffe_lite.data.lists import find_listed
 from pycaffe_lite.data.places import located
 from pycaffe_lite.errors import CaffeError, did_you_mean
 from pycaffe_lite.formats.text import read_text
-from pycaffe_lite.log import logger
-from pycaffe_lite.paths import PathLike, find
+from pycaffe_lite.support.log import logger
+from pycaffe_lite.support.paths import PathLike, find
 
 Id = int | float | str  # tables saved by pandas have 1.0 for 1
 

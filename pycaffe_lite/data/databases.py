@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from pycaffe_lite.errors import CaffeError, import_extra
-from pycaffe_lite.paths import PathLike
+from pycaffe_lite.support.paths import PathLike
 
 Record = tuple[bytes, bytes]
 

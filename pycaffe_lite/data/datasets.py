@@ -17,7 +17,7 @@ from pycaffe_lite.data.imageset import with_progress
 from pycaffe_lite.data.records import raw_record
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats.downloads import download
-from pycaffe_lite.log import logger
+from pycaffe_lite.support.log import logger
 
 Fetch = Callable[[str], Path]  # from a published file's name to its place on disk
 Split = tuple[np.ndarray, np.ndarray]  # images and labels

@@ -16,8 +16,8 @@ from pycaffe_lite.data.places import located
 from pycaffe_lite.data.prefetch import chunks, parallel_map
 from pycaffe_lite.data.records import datum_image, parse_records, raw_record
 from pycaffe_lite.errors import CaffeError
-from pycaffe_lite.log import logger
 from pycaffe_lite.proto import caffe_pb2
+from pycaffe_lite.support.log import logger
 from pycaffe_lite.tensor import Shape
 
 Item = TypeVar("Item")

@@ -17,8 +17,8 @@ from pycaffe_lite.data.prefetch import map_batch
 from pycaffe_lite.data.transform import Transform
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats.text import read_text
-from pycaffe_lite.log import logger
-from pycaffe_lite.paths import find
+from pycaffe_lite.support.log import logger
+from pycaffe_lite.support.paths import find
 
 _LABEL = re.compile(r"([+-]?[0-9]{1,10})(\.0*)?")
 

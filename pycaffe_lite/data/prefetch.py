@@ -14,8 +14,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from pycaffe_lite import ranks
 from pycaffe_lite.data.batches import BatchSource
+from pycaffe_lite.support import ranks
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

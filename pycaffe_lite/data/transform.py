@@ -10,7 +10,7 @@ import numpy as np
 from pycaffe_lite.data.batches import Draw, empty_batch, uniform_rows
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats.blobs import read_blob_file
-from pycaffe_lite.paths import find
+from pycaffe_lite.support.paths import find
 from pycaffe_lite.tensor import Shape
 
 

@@ -12,7 +12,7 @@ from pycaffe_lite.data.prefetch import map_batch
 from pycaffe_lite.detectron.config import Config
 from pycaffe_lite.detectron.model import Size, padded
 from pycaffe_lite.errors import CaffeError
-from pycaffe_lite.layer_types.box_targets import MOST_TRUTHS
+from pycaffe_lite.layers.detection.box_targets import MOST_TRUTHS
 from pycaffe_lite.tensor import check_fits
 
 

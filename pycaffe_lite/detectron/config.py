@@ -13,8 +13,8 @@ import yaml
 
 from pycaffe_lite.errors import CaffeError, did_you_mean
 from pycaffe_lite.formats.text import read_text
-from pycaffe_lite.log import logger
-from pycaffe_lite.paths import PathLike
+from pycaffe_lite.support.log import logger
+from pycaffe_lite.support.paths import PathLike
 
 MAX_CHARACTERS, MAX_DEPTH, MAX_ALIASES = 1 << 17, 8, 16
 

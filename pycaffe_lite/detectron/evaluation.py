@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from pycaffe_lite import ranks
 from pycaffe_lite.data.coco import CocoSet, Picture
 from pycaffe_lite.data.images import read_image
 from pycaffe_lite.data.prefetch import parallel_map
@@ -16,7 +15,8 @@ from pycaffe_lite.detectron.pickles import write_pickle
 from pycaffe_lite.detectron.solver import output_folder
 from pycaffe_lite.errors import import_extra
 from pycaffe_lite.formats.atomic import check_writable, write_file
-from pycaffe_lite.log import logger
+from pycaffe_lite.support import ranks
+from pycaffe_lite.support.log import logger
 
 METRICS = "AP", "AP50", "AP75", "APs", "APm", "APl"
 

@@ -4,13 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pycaffe_lite import TRAIN, boxes
+from pycaffe_lite import TRAIN
+from pycaffe_lite.data import boxes
 from pycaffe_lite.detectron import batches, weights
 from pycaffe_lite.detectron.config import Config
 from pycaffe_lite.detectron.model import Size, build_model
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.net import Net
-from pycaffe_lite.paths import PathLike
+from pycaffe_lite.support.paths import PathLike
 
 
 def load_net(

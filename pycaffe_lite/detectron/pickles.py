@@ -8,7 +8,7 @@ import numpy as np
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats.atomic import atomic_write
 from pycaffe_lite.formats.files import HEAD_BYTES, open_input, refuse_impostor
-from pycaffe_lite.paths import PathLike
+from pycaffe_lite.support.paths import PathLike
 
 
 class Checkpoint(NamedTuple):

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-from pycaffe_lite import ranks
 from pycaffe_lite.blob import Blob
 from pycaffe_lite.data.coco import CocoSet
 from pycaffe_lite.detectron import weights
@@ -18,12 +17,13 @@ from pycaffe_lite.detectron.pickles import Checkpoint, write_checkpoint
 from pycaffe_lite.detectron.rates import DetectronRates
 from pycaffe_lite.detectron.stats import WINDOW, Stats
 from pycaffe_lite.errors import CaffeError
-from pycaffe_lite.fed_solver import FedSolver
 from pycaffe_lite.formats.atomic import write_file
 from pycaffe_lite.formats.solverstate import State
-from pycaffe_lite.log import logger, print_line
-from pycaffe_lite.paths import PathLike
+from pycaffe_lite.solvers.fed_solver import FedSolver
 from pycaffe_lite.solvers.scores import Scores
+from pycaffe_lite.support import ranks
+from pycaffe_lite.support.log import logger, print_line
+from pycaffe_lite.support.paths import PathLike
 
 FINAL = "model_final.pkl"
 _NUMBERED = re.compile(r"model_iter(\d{1,9})\.pkl")

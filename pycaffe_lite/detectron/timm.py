@@ -7,7 +7,7 @@ import numpy as np
 
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats.pretrained import read_pretrained
-from pycaffe_lite.paths import PathLike
+from pycaffe_lite.support.paths import PathLike
 
 # ImageNet's statistics, which these weights expect to have been applied. BGR, for values from 0 to 255.
 MEAN, DEVIATION = np.array([0.406, 0.456, 0.485]) * 255, np.array([0.225, 0.224, 0.229]) * 255

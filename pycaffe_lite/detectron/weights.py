@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from pycaffe_lite import paths
 from pycaffe_lite.blob import Blob
 from pycaffe_lite.detectron.config import Config
 from pycaffe_lite.detectron.pickles import Checkpoint, read_checkpoint
@@ -14,9 +13,10 @@ from pycaffe_lite.detectron.timm import read_backbone
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats.downloads import download
 from pycaffe_lite.formats.pretrained import is_pretrained
-from pycaffe_lite.log import logger
 from pycaffe_lite.net import Net
-from pycaffe_lite.paths import PathLike
+from pycaffe_lite.support import paths
+from pycaffe_lite.support.log import logger
+from pycaffe_lite.support.paths import PathLike
 
 
 def named_parameters(net: Net) -> dict[str, Blob]:

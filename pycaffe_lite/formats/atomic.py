@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from pycaffe_lite.errors import CaffeError
-from pycaffe_lite.log import logger
-from pycaffe_lite.paths import PathLike
+from pycaffe_lite.support.log import logger
+from pycaffe_lite.support.paths import PathLike
 
 
 @contextlib.contextmanager

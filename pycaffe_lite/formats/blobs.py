@@ -9,8 +9,8 @@ from google.protobuf.message import DecodeError
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats import wire
 from pycaffe_lite.formats.atomic import atomic_write
-from pycaffe_lite.paths import PathLike
 from pycaffe_lite.proto import caffe_pb2
+from pycaffe_lite.support.paths import PathLike
 
 MAX_AXES = 32
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from pycaffe_lite.errors import CaffeError
-from pycaffe_lite.paths import PathLike, find
+from pycaffe_lite.support.paths import PathLike, find
 
 HEAD_BYTES = 1024
 

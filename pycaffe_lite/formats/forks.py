@@ -3,7 +3,7 @@
 from typing import Any
 
 from pycaffe_lite.errors import CaffeError
-from pycaffe_lite.log import warn_once
+from pycaffe_lite.support.log import warn_once
 
 _NOT_RUN = {
     "SSD (for training and evaluation)": "AnnotatedData MultiBoxLoss DetectionEvaluate VideoData video_data_param"

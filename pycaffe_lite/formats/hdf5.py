@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from pycaffe_lite.errors import CaffeError
-from pycaffe_lite.paths import PathLike
+from pycaffe_lite.support.paths import PathLike
 
 _MAX_COMPRESSION = 1100  # just above what deflate can reach
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from pycaffe_lite.errors import CaffeError, import_extra
 from pycaffe_lite.formats.files import HEAD_BYTES, open_input, refuse_impostor
-from pycaffe_lite.paths import PathLike
+from pycaffe_lite.support.paths import PathLike
 
 
 def is_hub_name(name: PathLike) -> bool:

@@ -12,9 +12,9 @@ from pycaffe_lite.formats import hdf5 as h5
 from pycaffe_lite.formats import wire
 from pycaffe_lite.formats.atomic import atomic_write
 from pycaffe_lite.formats.blobs import decode_blob, encode_blob
-from pycaffe_lite.formats.mix_ups import STATE, WEIGHTS, damaged, map_snapshot, wrong_kind
-from pycaffe_lite.paths import PathLike
+from pycaffe_lite.formats.wrong_file import STATE, WEIGHTS, damaged, map_snapshot, wrong_kind
 from pycaffe_lite.proto import caffe_pb2
+from pycaffe_lite.support.paths import PathLike
 
 _ITER, _LEARNED_NET, _HISTORY, _CURRENT_STEP, _RESUME = (
     caffe_pb2.SolverState.DESCRIPTOR.fields_by_name[name].number

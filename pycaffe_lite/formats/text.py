@@ -4,7 +4,7 @@ import io
 
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats.files import open_input
-from pycaffe_lite.paths import PathLike
+from pycaffe_lite.support.paths import PathLike
 
 _CHUNK = 1 << 20
 

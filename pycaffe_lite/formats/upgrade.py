@@ -5,8 +5,8 @@ from typing import Any
 
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats.upgrade_layers import TRANSFORM_FIELDS, upgrade_layers
-from pycaffe_lite.log import warn_once
 from pycaffe_lite.proto import caffe_pb2
+from pycaffe_lite.support.log import warn_once
 
 _SOLVER_TYPES = ("SGD", "Nesterov", "AdaGrad", "RMSProp", "AdaDelta", "Adam")  # in the order of the SolverType enum
 

@@ -5,8 +5,8 @@ from itertools import repeat
 from typing import Any
 
 from pycaffe_lite.errors import CaffeError, did_you_mean
-from pycaffe_lite.log import warn_once
 from pycaffe_lite.proto import caffe_pb2
+from pycaffe_lite.support.log import warn_once
 
 TRANSFORM_FIELDS = ("scale", "mean_file", "crop_size", "mirror")
 

@@ -8,7 +8,7 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from pycaffe_lite.formats.files import HEAD_BYTES, open_input, refuse_impostor
-from pycaffe_lite.paths import PathLike
+from pycaffe_lite.support.paths import PathLike
 
 VARINT, FIXED64, BYTES, GROUP_START, GROUP_END, FIXED32 = range(6)
 

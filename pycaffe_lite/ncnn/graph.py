@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pycaffe_lite.blob import Blob
-from pycaffe_lite.layer_types.base import MANY
-from pycaffe_lite.layer_types.registry import layer_class
+from pycaffe_lite.interchange.rewrites.names import Names
+from pycaffe_lite.layers.base import MANY
+from pycaffe_lite.layers.registry import layer_class
 from pycaffe_lite.ncnn.param import Line
 from pycaffe_lite.ncnn.storage import Arrays
 from pycaffe_lite.proto import caffe_pb2
-from pycaffe_lite.rewrites.names import Names
 from pycaffe_lite.tensor import Shape
 
 Reader = Callable[["Graph", Line], object]

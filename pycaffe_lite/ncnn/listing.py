@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from pycaffe_lite.interchange.rewrites.names import Names
 from pycaffe_lite.ncnn.param import Line
 from pycaffe_lite.ncnn.storage import FLOAT16, FLOAT32, encode
 from pycaffe_lite.plan.wiring import Node
-from pycaffe_lite.rewrites.names import Names
 from pycaffe_lite.tensor import Shape
 
 LONGEST_NAME = 200  # bytes: ncnn reads 255, and a suffix may be added

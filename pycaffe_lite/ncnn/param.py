@@ -10,8 +10,8 @@ import numpy as np
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats.files import HEAD_BYTES, refuse_impostor
 from pycaffe_lite.formats.text import read_text
-from pycaffe_lite.log import logger
-from pycaffe_lite.paths import PathLike
+from pycaffe_lite.support.log import logger
+from pycaffe_lite.support.paths import PathLike
 
 MAGIC = "7767517"
 UNSET = -233  # "not given", or "the rest"

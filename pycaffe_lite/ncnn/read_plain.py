@@ -5,7 +5,7 @@ import math
 import re
 from typing import Any
 
-from pycaffe_lite.layer_types.base import MANY
+from pycaffe_lite.layers.base import MANY
 from pycaffe_lite.ncnn.graph import SEVERAL, Graph, permuted, reads, reshaped
 from pycaffe_lite.ncnn.param import UNSET, Line
 from pycaffe_lite.proto import caffe_pb2

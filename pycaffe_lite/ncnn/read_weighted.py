@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from pycaffe_lite.boxes import round_half_away
-from pycaffe_lite.layer_types.convolution import same_pads
+from pycaffe_lite.data.boxes import round_half_away
+from pycaffe_lite.layers.convolution import same_pads
 from pycaffe_lite.ncnn.graph import Graph, permuted, reads, reshaped
 from pycaffe_lite.ncnn.param import UNSET, Line
 from pycaffe_lite.ncnn.read_plain import END, SAME_PADS, clipped, height_and_width

@@ -11,7 +11,7 @@ from pycaffe_lite.ncnn import read_detection, read_plain, read_weighted  # noqa:
 from pycaffe_lite.ncnn.graph import RULES, Graph
 from pycaffe_lite.ncnn.param import Line, read_lines
 from pycaffe_lite.ncnn.storage import Arrays, Mismatch
-from pycaffe_lite.paths import PathLike
+from pycaffe_lite.support.paths import PathLike
 from pycaffe_lite.tensor import Shape
 
 USUAL_SIDES = 224, 320, 416, 640, 256, 384, 512, 227, 299, 300, 352, 608, 192, 160, 128, 112, 96, 80, 64, 48, 32, 28, 24

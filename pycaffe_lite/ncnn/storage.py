@@ -7,7 +7,7 @@ import numpy as np
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats import wire
 from pycaffe_lite.ncnn.param import MAGIC, Line
-from pycaffe_lite.paths import PathLike
+from pycaffe_lite.support.paths import PathLike
 
 FLOAT32, FLOAT16, INT8 = 0, 0x01306B47, 0x000D4B38
 TYPES = {FLOAT32: "<f4", 0x0002C056: "<f4", FLOAT16: "<f2", INT8: "i1"}  # any other tag is followed by a table

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from pycaffe_lite.layer_types.pooling import MAX, STOCHASTIC
+from pycaffe_lite.interchange.rewrites.folding import statistics
+from pycaffe_lite.layers.pooling import MAX, STOCHASTIC
 from pycaffe_lite.ncnn.listing import Listing
 from pycaffe_lite.ncnn.read_plain import BINARY, FUNCTIONS, POINTWISE, REDUCTIONS, SAME_PADS, orders
-from pycaffe_lite.rewrites.folding import statistics
 from pycaffe_lite.tensor import Shape
 
 Writer = Callable[[Any], str | list[str]]  # it takes a Listing, and knows its layer's class

@@ -9,7 +9,7 @@ from pycaffe_lite.ncnn.listing import Listing
 from pycaffe_lite.ncnn.param import Line, to_text
 from pycaffe_lite.ncnn.write_layers import WRITERS
 from pycaffe_lite.net import Net
-from pycaffe_lite.paths import PathLike
+from pycaffe_lite.support.paths import PathLike
 
 _FUSED = {"ReLU": 2, "Clip": 3, "Sigmoid": 4, "Mish": 5, "HardSwish": 6}  # the values of key 9
 _FUSING = "Convolution", "ConvolutionDepthWise", "Deconvolution", "DeconvolutionDepthWise", "InnerProduct"

@@ -8,7 +8,7 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 from pycaffe_lite.blob import Blob
-from pycaffe_lite.rewrites.names import Names
+from pycaffe_lite.interchange.rewrites.names import Names
 from pycaffe_lite.tensor import Shape
 
 OPSET, IR_VERSION = 17, 8

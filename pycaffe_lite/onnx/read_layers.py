@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto
 
+from pycaffe_lite.interchange.builder import NetBuilder, pairs, window_fields
 from pycaffe_lite.onnx.operation import Operation
-from pycaffe_lite.rewrites.sketch import Sketch, pairs, window_fields
 
 HIGHEST = float(np.finfo(np.float32).max)
-Reader = Callable[..., Any]  # (sketch, operation, *operands) -> a blob's name, or a list of them
+Reader = Callable[..., Any]  # (builder, operation, *operands) -> a blob's name, or a list of them
 
 READERS: dict[str, Reader] = {
     "Abs": lambda s, op, x: s.add("AbsVal", x),
@@ -44,7 +44,7 @@ def reads(*operators: str) -> Callable[[Reader], Reader]:
     return add
 
 
-def as_blob(s: Sketch, value: Any) -> str:
+def as_blob(s: NetBuilder, value: Any) -> str:
     if isinstance(value, str):
         return value
     return s.frozen(s.add("Parameter", arrays=[value], parameter={"shape": {"dim": value.shape}}))
@@ -54,7 +54,7 @@ def _given(*operands: Any) -> list[Any]:
     return [each for each in operands if each is not None]
 
 
-def _scale(s: Sketch, x: str, gain: Any, bias: Any, axis: int = 1) -> str:
+def _scale(s: NetBuilder, x: str, gain: Any, bias: Any, axis: int = 1) -> str:
     settings = {"bias_term": bias is not None} | (
         {} if (axis, gain.ndim) == (1, 1) else {"axis": axis, "num_axes": gain.ndim}
     )
@@ -62,12 +62,12 @@ def _scale(s: Sketch, x: str, gain: Any, bias: Any, axis: int = 1) -> str:
 
 
 @reads("Floor", "Ceil", "Round", "Sin", "Cos", "Tan", "Asin", "Acos", "Atan")
-def function(s: Sketch, op: Operation, x: str) -> str:
+def function(s: NetBuilder, op: Operation, x: str) -> str:
     return s.add("Function", x, function={"name": op.type.upper()})
 
 
 @reads("Erf")
-def erf(s: Sketch, op: Operation, x: str) -> str:
+def erf(s: NetBuilder, op: Operation, x: str) -> str:
     """Abramowitz and Stegun, 7.1.28, within 3e-7. A steep tanh gives the sign."""
     size, series = s.add("AbsVal", x), None
     for coefficient in 0.0000430638, 0.0002765672, 0.0001520143, 0.0092705272, 0.0422820123, 0.0705230784:
@@ -80,7 +80,7 @@ def erf(s: Sketch, op: Operation, x: str) -> str:
 
 
 @reads("Cast", "CastLike")
-def cast(s: Sketch, op: Operation, x: Any, like: Any = None) -> Any:
+def cast(s: NetBuilder, op: Operation, x: Any, like: Any = None) -> Any:
     floats = TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16
     to_float = op.get("to") in floats if like is None else isinstance(like, str) or like.dtype.kind == "f"
     op.require(to_float, "data can be cast to floating-point types only.")
@@ -88,7 +88,7 @@ def cast(s: Sketch, op: Operation, x: Any, like: Any = None) -> Any:
 
 
 @reads("Clip")
-def clip(s: Sketch, op: Operation, x: str, low: Any = None, high: Any = None) -> str:
+def clip(s: NetBuilder, op: Operation, x: str, low: Any = None, high: Any = None) -> str:
     low, high = (op.numbers("min", low) or [-HIGHEST])[0], (op.numbers("max", high) or [HIGHEST])[0]
     if low == 0 and (high == 6 or high >= HIGHEST):
         return s.add("ReLU6" if high == 6 else "ReLU", x)
@@ -96,7 +96,7 @@ def clip(s: Sketch, op: Operation, x: str, low: Any = None, high: Any = None) ->
 
 
 @reads("PRelu")
-def prelu(s: Sketch, op: Operation, x: str, slope: Any) -> str:
+def prelu(s: NetBuilder, op: Operation, x: str, slope: Any) -> str:
     shape = s.shapes[x]
     aligned = (1,) * (len(shape) - op.known(slope, "slope").ndim) + slope.shape
     op.require(slope.size in (1, aligned[1]), f"its slope {slope.shape} is not one value a channel.")
@@ -114,7 +114,7 @@ def _pads(op: Operation, image: Any, extent: Any, strides: Any) -> tuple[list[in
 
 
 @reads("Conv", "ConvTranspose")
-def convolution(s: Sketch, op: Operation, x: Any, weight: Any, bias: Any = None) -> str:
+def convolution(s: NetBuilder, op: Operation, x: Any, weight: Any, bias: Any = None) -> str:
     x, arrays = as_blob(s, x), [op.known(each, "weights") for each in _given(weight, bias)]
     kernel, group, is_plain = weight.shape[2:], op.get("group", 1), op.type == "Conv"
     stride, dilation = (op.get(name, [1] * len(kernel)) for name in ("strides", "dilations"))
@@ -129,7 +129,7 @@ def convolution(s: Sketch, op: Operation, x: Any, weight: Any, bias: Any = None)
 
 
 @reads("MaxPool", "AveragePool")
-def pooling(s: Sketch, op: Operation, x: str) -> str:
+def pooling(s: NetBuilder, op: Operation, x: str) -> str:
     kernel, image = op.get("kernel_shape"), s.shapes[x][2:]
     op.require(len(kernel) == len(image) == 2, "only 2-D pooling is supported.")
     op.require(op.outputs == 1 and set(op.get("dilations", [1])) == {1}, "dilations and indices are not supported.")
@@ -151,11 +151,11 @@ def pooling(s: Sketch, op: Operation, x: str) -> str:
 
 
 @reads("GlobalAveragePool", "GlobalMaxPool")
-def global_pooling(s: Sketch, op: Operation, x: str) -> str:
+def global_pooling(s: NetBuilder, op: Operation, x: str) -> str:
     return _reduce(s, x, "MAX" if op.type == "GlobalMaxPool" else "MEAN", list(range(2, len(s.shapes[x]))), True)
 
 
-def _reduce(s: Sketch, x: str, name: str, axes: list[int], keep: bool) -> str:
+def _reduce(s: NetBuilder, x: str, name: str, axes: list[int], keep: bool) -> str:
     if name in ("MAX", "MEAN") and len(s.shapes[x]) == 4 and sorted(axis % 4 for axis in axes) == [2, 3]:
         y = s.add("Pooling", x, pooling={"pool": "MAX" if name == "MAX" else "AVE", "global_pooling": True})
         return y if keep else s.add("Flatten", y)
@@ -163,7 +163,7 @@ def _reduce(s: Sketch, x: str, name: str, axes: list[int], keep: bool) -> str:
 
 
 @reads(*(f"Reduce{name}" for name in ("Mean", "Sum", "Max", "Min", "Prod", "L1", "L2", "SumSquare")))
-def reduce(s: Sketch, op: Operation, x: str, axes: Any = None) -> str:
+def reduce(s: NetBuilder, op: Operation, x: str, axes: Any = None) -> str:
     name, axes = op.type.removeprefix("Reduce").upper(), op.numbers("axes", axes)
     op.require(axes or not op.get("noop_with_empty_axes"), "it has no axes.")
     y = _reduce(
@@ -173,7 +173,7 @@ def reduce(s: Sketch, op: Operation, x: str, axes: Any = None) -> str:
 
 
 @reads("BatchNormalization")
-def batch_norm(s: Sketch, op: Operation, x: str, *weights: Any) -> str:
+def batch_norm(s: NetBuilder, op: Operation, x: str, *weights: Any) -> str:
     op.require(
         not op.get("training_mode") and op.outputs == 1, "it is in training mode: export the model in eval mode."
     )
@@ -183,7 +183,7 @@ def batch_norm(s: Sketch, op: Operation, x: str, *weights: Any) -> str:
 
 
 @reads("InstanceNormalization", "GroupNormalization", "LayerNormalization")
-def standardize(s: Sketch, op: Operation, x: str, gain: Any, bias: Any = None) -> str:
+def standardize(s: NetBuilder, op: Operation, x: str, gain: Any, bias: Any = None) -> str:
     shape, (gain, bias) = s.shapes[x], (op.known(each, "weights") for each in (gain, bias))
     settings = {"eps": op.get("epsilon", 1e-5)}
     if op.type == "LayerNormalization":
@@ -194,13 +194,13 @@ def standardize(s: Sketch, op: Operation, x: str, gain: Any, bias: Any = None) -
 
 
 @reads("LRN")
-def lrn(s: Sketch, op: Operation, x: str) -> str:
+def lrn(s: NetBuilder, op: Operation, x: str) -> str:
     settings = {"local_size": op.get("size"), "alpha": op.get("alpha", 1e-4), "beta": op.get("beta", 0.75)}
     return s.add("LRN", x, lrn=settings | {"k": op.get("bias", 1)})
 
 
 @reads("Softmax", "LogSoftmax")
-def softmax(s: Sketch, op: Operation, x: str) -> str:
+def softmax(s: NetBuilder, op: Operation, x: str) -> str:
     shape = s.shapes[x]
     axis = range(len(shape))[op.get("axis", -1 if op.opset >= 13 else 1)]
     if op.opset < 13:  # it took in all the later axes
@@ -213,7 +213,7 @@ def softmax(s: Sketch, op: Operation, x: str) -> str:
 
 
 @reads("ArgMax")
-def argmax(s: Sketch, op: Operation, x: str) -> str:
+def argmax(s: NetBuilder, op: Operation, x: str) -> str:
     axis = range(len(s.shapes[x]))[op.get("axis", 0)]
     if op.get("select_last_index"):
         y = s.add("ArgMax", x, argmax={"axis": axis})
@@ -224,7 +224,7 @@ def argmax(s: Sketch, op: Operation, x: str) -> str:
 
 
 @reads("Gemm", "MatMul")
-def product(s: Sketch, op: Operation, a: Any, b: Any, addend: Any = None) -> str:
+def product(s: NetBuilder, op: Operation, a: Any, b: Any, addend: Any = None) -> str:
     alpha, beta = op.get("alpha", 1), op.get("beta", 1)
     if isinstance(a, str) and not isinstance(b, str) and b.ndim == 2 and not op.get("transA"):
         weight = alpha * (b if op.get("transB") else b.T)
@@ -241,7 +241,7 @@ def product(s: Sketch, op: Operation, a: Any, b: Any, addend: Any = None) -> str
     return _arithmetic(s, "ADD", y, s.affine(addend, beta) if isinstance(addend, str) else beta * addend)
 
 
-def _arithmetic(s: Sketch, name: str, a: Any, b: Any) -> str:
+def _arithmetic(s: NetBuilder, name: str, a: Any, b: Any) -> str:
     """In stock layers where there are some for the operands' shapes."""
     if not isinstance(a, str) and isinstance(b, str) and name in ("ADD", "MUL", "MAX", "MIN"):
         a, b = b, a
@@ -269,12 +269,12 @@ def _arithmetic(s: Sketch, name: str, a: Any, b: Any) -> str:
 
 
 @reads("Add", "Sub", "Mul", "Div", "Pow", "Max", "Min", "Sum")
-def arithmetic(s: Sketch, op: Operation, *operands: Any) -> str:
+def arithmetic(s: NetBuilder, op: Operation, *operands: Any) -> str:
     return functools.reduce(functools.partial(_arithmetic, s, "ADD" if op.type == "Sum" else op.type.upper()), operands)
 
 
 @reads("Reshape", "Flatten", "Squeeze", "Unsqueeze")
-def reshape(s: Sketch, op: Operation, x: str, operand: Any = None) -> str:
+def reshape(s: NetBuilder, op: Operation, x: str, operand: Any = None) -> str:
     shape = op.new_shape(s.shapes[x], operand)
     op.require(
         math.prod(shape) == math.prod(s.shapes[x]), f"shape {tuple(shape)} does not fit its input {s.shapes[x]}."
@@ -283,18 +283,18 @@ def reshape(s: Sketch, op: Operation, x: str, operand: Any = None) -> str:
 
 
 @reads("Transpose")
-def transpose(s: Sketch, op: Operation, x: str) -> str:
+def transpose(s: NetBuilder, op: Operation, x: str) -> str:
     order = op.get("perm", range(len(s.shapes[x]))[::-1])
     return s.add("Permute", x, permute={"order": order})
 
 
 @reads("Concat")
-def concat(s: Sketch, op: Operation, *xs: Any) -> str:
+def concat(s: NetBuilder, op: Operation, *xs: Any) -> str:
     return s.add("Concat", *(as_blob(s, x) for x in xs), concat={"axis": op.get("axis")})
 
 
 @reads("Split")
-def split(s: Sketch, op: Operation, x: str, sizes: Any = None) -> list[str]:
+def split(s: NetBuilder, op: Operation, x: str, sizes: Any = None) -> list[str]:
     axis = op.get("axis", 0)
     return s.add(
         "Slice", x, tops=op.outputs, slice={"axis": axis, "slice_point": op.split_points(s.shapes[x][axis], sizes)}
@@ -302,12 +302,12 @@ def split(s: Sketch, op: Operation, x: str, sizes: Any = None) -> list[str]:
 
 
 @reads("Slice")
-def slice_(s: Sketch, op: Operation, x: str, *operands: Any) -> str:
+def slice_(s: NetBuilder, op: Operation, x: str, *operands: Any) -> str:
     return s.add("Cut", x, cut=dict(zip(("axis", "start", "end", "step"), zip(*op.cuts(*operands)))))
 
 
 @reads("Gather")
-def gather(s: Sketch, op: Operation, x: Any, indices: Any) -> str:
+def gather(s: NetBuilder, op: Operation, x: Any, indices: Any) -> str:
     indices, shape = op.known(indices, "indices"), s.shapes[x]
     axis = range(len(shape))[op.get("axis", 0)]
     places = [range(shape[axis])[index] for index in op.numbers("indices", indices)]
@@ -317,7 +317,7 @@ def gather(s: Sketch, op: Operation, x: Any, indices: Any) -> str:
 
 
 @reads("Expand", "Tile")
-def tile(s: Sketch, op: Operation, x: str, operand: Any) -> str:
+def tile(s: NetBuilder, op: Operation, x: str, operand: Any) -> str:
     counts = op.numbers("shape", operand)
     if op.type == "Expand":
         x = s.reshape(x, (1,) * (len(counts) - len(s.shapes[x])) + s.shapes[x])
@@ -328,7 +328,7 @@ def tile(s: Sketch, op: Operation, x: str, operand: Any) -> str:
 
 
 @reads("Pad")
-def pad(s: Sketch, op: Operation, x: str, pads: Any = None, value: Any = None, axes: Any = None) -> str:
+def pad(s: NetBuilder, op: Operation, x: str, pads: Any = None, value: Any = None, axes: Any = None) -> str:
     shape, modes = s.shapes[x], {"constant": "CONSTANT", "edge": "REPLICATE", "reflect": "REFLECT"}
     op.require(op.get("mode", "constant") in modes, f"mode {op.get('mode')!r} is not supported.")
     amounts = np.zeros((2, len(shape)), np.int64)
@@ -346,7 +346,7 @@ def pad(s: Sketch, op: Operation, x: str, pads: Any = None, value: Any = None, a
 
 
 @reads("DepthToSpace", "SpaceToDepth")
-def pixel_shuffle(s: Sketch, op: Operation, x: str) -> str:
+def pixel_shuffle(s: NetBuilder, op: Operation, x: str) -> str:
     settings = {"inverse": op.type == "SpaceToDepth", "blocks_first": op.get("mode", "DCR") == "DCR"}
     return s.add("PixelShuffle", x, pixel_shuffle=settings | {"factor": op.get("blocksize")})
 
@@ -357,7 +357,7 @@ _ROUNDINGS = {"floor": "FLOOR", "round_prefer_floor": "HALF_DOWN", "round_prefer
 
 
 @reads("Resize", "Upsample")
-def resize(s: Sketch, op: Operation, x: str, *operands: Any) -> str:
+def resize(s: NetBuilder, op: Operation, x: str, *operands: Any) -> str:
     is_old, shape = op.opset < 11, s.shapes[x]
     scales, sizes = [*operands[0 if is_old else 1 :], None, None][:2]
     scales, sizes = op.numbers("scales", scales), op.numbers("sizes", sizes)

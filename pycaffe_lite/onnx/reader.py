@@ -14,12 +14,12 @@ from onnx import helper, numpy_helper
 
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats.files import HEAD_BYTES, open_input, refuse_impostor
+from pycaffe_lite.interchange.builder import NetBuilder
 from pycaffe_lite.onnx.operation import Operation
 from pycaffe_lite.onnx.read_constants import CONSTANTS
 from pycaffe_lite.onnx.read_layers import READERS, as_blob
-from pycaffe_lite.paths import PathLike
 from pycaffe_lite.proto import caffe_pb2
-from pycaffe_lite.rewrites.sketch import Sketch
+from pycaffe_lite.support.paths import PathLike
 from pycaffe_lite.tensor import check_fits
 
 OLDEST_OPSET = 7  # from which operands broadcast as in NumPy
@@ -37,24 +37,24 @@ def read_onnx(path: PathLike, input_shape: Sequence[int] | None = None) -> tuple
         raise CaffeError(f"its opset is {opset}.", where=where, hint=f"Export it with opset {OLDEST_OPSET} or later.")
     nodes = _needed(graph)
     _refuse_unknown(nodes, where)
-    sketch, label = Sketch(blob_names=[each.name for each in graph.output]), "its weights and inputs"
-    sketch.origin, folder = where, Path(path).parent
+    builder, label = NetBuilder(blob_names=[each.name for each in graph.output]), "its weights and inputs"
+    builder.origin, folder = where, Path(path).parent
     try:
         values: dict[str, Any] = {tensor.name: _array(tensor, folder) for tensor in graph.initializer}
         for i, info in enumerate([each for each in graph.input if each.name not in values]):
-            sketch.scope, shape = info.name, _input_shape(info, None if i else input_shape)
-            values[info.name] = sketch.add("Input", input={"shape": [{"dim": shape}]})
+            builder.scope, shape = info.name, _input_shape(info, None if i else input_shape)
+            values[info.name] = builder.add("Input", input={"shape": [{"dim": shape}]})
         for node in nodes:
             label = f"node {node.name or node.output[0]!r} ({node.op_type})"
-            sketch.scope = node.name or node.output[0]
+            builder.scope = node.name or node.output[0]
             if unknown := [name for name in node.input if name and name not in values]:
                 raise CaffeError(f"no earlier node makes its input {unknown[0]!r}.")
             settings = {each.name: _attribute(each, folder) for each in node.attribute}
             operation = Operation(node.op_type, settings, len(node.output), opset)
-            results = _read_node(sketch, operation, [values.get(name) for name in node.input])
+            results = _read_node(builder, operation, [values.get(name) for name in node.input])
             values.update(zip(node.output, results if isinstance(results, list) else [results]))
         label = "its outputs"
-        _name_outputs(sketch, {each.name: values[each.name] for each in graph.output})
+        _name_outputs(builder, {each.name: values[each.name] for each in graph.output})
     except CaffeError as error:
         error.where = f"{where}: {label}"
         raise
@@ -62,10 +62,10 @@ def read_onnx(path: PathLike, input_shape: Sequence[int] | None = None) -> tuple
         raise CaffeError(
             f"this is not valid ONNX ({type(error).__name__}: {error}).", where=f"{where}: {label}"
         ) from None
-    _work_in_place(sketch)
+    _work_in_place(builder)
     name = graph.name if isinstance(graph.name, str) else ""
-    net = caffe_pb2.NetParameter(name=name, layer=[draft.param for draft in sketch.drafts])
-    return net, [(param.name, arrays) for param, arrays in sketch.drafts if arrays]
+    net = caffe_pb2.NetParameter(name=name, layer=[draft.param for draft in builder.drafts])
+    return net, [(param.name, arrays) for param, arrays in builder.drafts if arrays]
 
 
 def _parse(path: PathLike) -> Any:
@@ -140,45 +140,45 @@ def _input_shape(info: Any, given: Sequence[int] | None) -> list[int]:
 
 
 @np.errstate(all="ignore")
-def _read_node(sketch: Sketch, op: Operation, inputs: list[Any]) -> Any:
+def _read_node(builder: NetBuilder, op: Operation, inputs: list[Any]) -> Any:
     """An input is a blob's name, an array that is known already, or None if it is left out."""
     if op.type in ("Shape", "Size"):
-        shape = sketch.shapes[inputs[0]] if isinstance(inputs[0], str) else inputs[0].shape
+        shape = builder.shapes[inputs[0]] if isinstance(inputs[0], str) else inputs[0].shape
         return np.array(math.prod(shape) if op.type == "Size" else shape[op.get("start") : op.get("end")], np.int64)
     if op.type in CONSTANTS and not any(isinstance(each, str) for each in inputs):
         result = CONSTANTS[op.type](op, *inputs)
         return result if isinstance(result, list) else np.asarray(result)
     op.require(op.type in READERS, "it is supported on constants and shapes only, and not on data.")
-    return READERS[op.type](sketch, op, *inputs)
+    return READERS[op.type](builder, op, *inputs)
 
 
-def _name_outputs(sketch: Sketch, outputs: dict[str, Any]) -> None:
+def _name_outputs(builder: NetBuilder, outputs: dict[str, Any]) -> None:
     """A net's outputs are its unread blobs: those that are read get a copy, and other unread ones a Silence."""
-    read = {name for draft in sketch.drafts for name in draft.param.bottom}
-    inputs = {draft.param.top[0] for draft in sketch.drafts if draft.param.type == "Input"}
+    read = {name for draft in builder.drafts for name in draft.param.bottom}
+    inputs = {draft.param.top[0] for draft in builder.drafts if draft.param.type == "Input"}
     names: dict[str, str] = {}
     uses = Counter(value for value in outputs.values() if isinstance(value, str))
     for name, value in outputs.items():
-        sketch.scope = name
-        blob = as_blob(sketch, value)
+        builder.scope = name
+        blob = as_blob(builder, value)
         if blob in read or blob in inputs or uses[blob] > 1:
             read.add(blob)
-            blob = sketch.affine(blob)
+            blob = builder.affine(blob)
         names[blob] = name
-    if unread := [name for name in sketch.shapes if name not in read and name not in names]:
-        sketch.scope = "unused"
-        sketch.add("Silence", *unread, tops=0)
-    sketch.rename(names)
+    if unread := [name for name in builder.shapes if name not in read and name not in names]:
+        builder.scope = "unused"
+        builder.add("Silence", *unread, tops=0)
+    builder.rename(names)
 
 
-def _work_in_place(sketch: Sketch) -> None:
+def _work_in_place(builder: NetBuilder) -> None:
     """As Caffe nets are written, which is also the form that fuses."""
-    readers = Counter(name for draft in sketch.drafts for name in draft.param.bottom)
-    makers = {name: draft.param.type for draft in sketch.drafts for name in draft.param.top}
+    readers = Counter(name for draft in builder.drafts for name in draft.param.bottom)
+    makers = {name: draft.param.type for draft in builder.drafts for name in draft.param.top}
     names: dict[str, str] = {}
-    for param, _ in sketch.drafts:
+    for param, _ in builder.drafts:
         if param.type in _IN_PLACE and len(param.bottom) == 1:
             x, y = param.bottom[0], param.top[0]
             if readers[x] == 1 and readers[y] and makers[x] in _OVERWRITABLE:
                 names[y] = names.get(x, x)
-    sketch.rename(names)
+    builder.rename(names)

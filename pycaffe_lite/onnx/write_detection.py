@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from pycaffe_lite.boxes import on_grid, sizes_of
+from pycaffe_lite.data.boxes import on_grid, sizes_of
 from pycaffe_lite.onnx.builder import Graph, writes
 from pycaffe_lite.onnx.write_layers import LOWEST, Node
 from pycaffe_lite.proto import caffe_pb2

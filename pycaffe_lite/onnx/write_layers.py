@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from pycaffe_lite.interchange.rewrites.folding import statistics
+from pycaffe_lite.interchange.rewrites.linear_maps import repeats, side_matrix, window_areas
 from pycaffe_lite.kernels.geometry import Window
-from pycaffe_lite.layer_types.convolution import per_channel
-from pycaffe_lite.layer_types.pooling import AVE, MAX
+from pycaffe_lite.layers.convolution import per_channel
+from pycaffe_lite.layers.pooling import AVE, MAX
 from pycaffe_lite.onnx.builder import WRITERS, Graph, writes
-from pycaffe_lite.rewrites.folding import statistics
-from pycaffe_lite.rewrites.linear_maps import repeats, side_matrix, window_areas
 from pycaffe_lite.tensor import Shape
 
 LOWEST = float(np.finfo(np.float32).min)

@@ -11,12 +11,12 @@ from pycaffe_lite import __version__
 from pycaffe_lite.blob import Blob
 from pycaffe_lite.errors import CaffeError, import_extra
 from pycaffe_lite.formats.atomic import write_file
-from pycaffe_lite.log import logger
+from pycaffe_lite.interchange.rewrites.names import Names
 from pycaffe_lite.net import Net
 from pycaffe_lite.onnx import write_detection, write_layers  # noqa: F401  (they fill WRITERS)
 from pycaffe_lite.onnx.builder import IR_VERSION, OPSET, WRITERS, Graph
-from pycaffe_lite.paths import PathLike
-from pycaffe_lite.rewrites.names import Names
+from pycaffe_lite.support.log import logger
+from pycaffe_lite.support.paths import PathLike
 from pycaffe_lite.tensor import Shape
 
 _LISTS = "DetectionOutput", "GridDetection", "Proposal"

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 from pycaffe_lite.blob import Blob
-from pycaffe_lite.layer_types.base import Layer
-from pycaffe_lite.layer_types.batch_norm import Normalization
-from pycaffe_lite.layer_types.convolution import Convolution
-from pycaffe_lite.layer_types.scale import Scale
+from pycaffe_lite.layers.base import Layer
+from pycaffe_lite.layers.batch_norm import Normalization
+from pycaffe_lite.layers.convolution import Convolution
+from pycaffe_lite.layers.scale import Scale
 from pycaffe_lite.plan.steps import ConvolutionChain, NormalizationChain, Step, SumChain
 from pycaffe_lite.plan.wiring import Node
 

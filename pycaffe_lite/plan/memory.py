@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable
 
 from pycaffe_lite.blob import Blob
-from pycaffe_lite.layer_types.convolution import Filtering
-from pycaffe_lite.layer_types.eltwise import Split
-from pycaffe_lite.layer_types.joining import Concat
+from pycaffe_lite.layers.concat import Concat
+from pycaffe_lite.layers.convolution import Filtering
+from pycaffe_lite.layers.split import Split
 from pycaffe_lite.plan.steps import Step
 from pycaffe_lite.plan.wiring import Node
 from pycaffe_lite.tensor import Storage, Tensor

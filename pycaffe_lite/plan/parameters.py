@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any
 
 from pycaffe_lite.blob import Blob
-from pycaffe_lite.layer_types.base import Layer
+from pycaffe_lite.layers.base import Layer
 from pycaffe_lite.proto import caffe_pb2
 from pycaffe_lite.tensor import Tensor
 

@@ -8,7 +8,7 @@ from pycaffe_lite import kernels
 from pycaffe_lite.blob import Blob
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.kernels.recording import Recorder, on_host
-from pycaffe_lite.layer_types.python import Python
+from pycaffe_lite.layers.python import Python
 from pycaffe_lite.plan import memory
 from pycaffe_lite.plan.fusion import fuse
 from pycaffe_lite.plan.in_place import Aside, set_values_aside, writers_of

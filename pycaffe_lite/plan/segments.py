@@ -8,7 +8,7 @@ from typing import Any
 from pycaffe_lite import kernels
 from pycaffe_lite.blob import Blob
 from pycaffe_lite.kernels.recording import Recorder
-from pycaffe_lite.layer_types.python import Python
+from pycaffe_lite.layers.python import Python
 from pycaffe_lite.plan.steps import Call, Step
 from pycaffe_lite.tensor import Clock, Shape, Tensor, check_fits
 

@@ -9,9 +9,9 @@ from pycaffe_lite.kernels.formulas import identity, multiply, multiply_add, rect
 from pycaffe_lite.kernels.geometry import LINEAR, Finish
 from pycaffe_lite.kernels.recording import Derived
 from pycaffe_lite.kernels.scalar import Value, formula
-from pycaffe_lite.layer_types.base import Blobs
-from pycaffe_lite.layer_types.batch_norm import Tail
-from pycaffe_lite.layer_types.convolution import per_channel
+from pycaffe_lite.layers.base import Blobs
+from pycaffe_lite.layers.batch_norm import Tail
+from pycaffe_lite.layers.convolution import per_channel
 from pycaffe_lite.plan.wiring import Node
 from pycaffe_lite.proto import caffe_pb2
 

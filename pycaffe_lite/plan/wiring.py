@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from pycaffe_lite.blob import Blob
-from pycaffe_lite.layer_types.base import MANY, Blobs, Layer
-from pycaffe_lite.layer_types.registry import layer_class
+from pycaffe_lite.layers.base import MANY, Blobs, Layer
+from pycaffe_lite.layers.registry import layer_class
 
 AUTOMATIC = "(automatic)"  # the name of a loss's top where the net gives none
 

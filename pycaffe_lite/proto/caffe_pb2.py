@@ -5,16 +5,11 @@ process. A descriptor set, loaded into a pool of our own, has neither fault.
 """
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool
 from google.protobuf.internal import builder
 
 _compiled = descriptor_pb2.FileDescriptorSet.FromString(Path(__file__).with_name("caffe.binpb").read_bytes())
-DESCRIPTOR: Any = descriptor_pool.DescriptorPool().AddSerializedFile(_compiled.file[0].SerializeToString())
+DESCRIPTOR = descriptor_pool.DescriptorPool().AddSerializedFile(_compiled.file[0].SerializeToString())
 builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, globals())
 builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, __name__, globals())
-
-if TYPE_CHECKING:
-
-    def __getattr__(name: str) -> Any: ...

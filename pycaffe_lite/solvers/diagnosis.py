@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pycaffe_lite.log import logger
 from pycaffe_lite.net import Net
+from pycaffe_lite.support.log import logger
 
 
 def non_finite_parameter(net: Net) -> str:

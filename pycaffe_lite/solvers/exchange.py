@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from pycaffe_lite import ranks
 from pycaffe_lite.errors import CaffeError
-from pycaffe_lite.layer_types.python import Python
-from pycaffe_lite.log import warn_once
+from pycaffe_lite.layers.python import Python
 from pycaffe_lite.net import Net
+from pycaffe_lite.support import ranks
+from pycaffe_lite.support.log import warn_once
 from pycaffe_lite.tensor import Tensor
 
 BUCKET = 1 << 18  # floats. A gradient this large travels alone and from where it lies; smaller ones are packed.

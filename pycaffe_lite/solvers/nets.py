@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from pycaffe_lite import paths
 from pycaffe_lite.errors import CaffeError, did_you_mean
 from pycaffe_lite.formats.prototxt import read_net
-from pycaffe_lite.graph.rules import filter_layers
 from pycaffe_lite.net import Net
+from pycaffe_lite.plan.rules import filter_layers
 from pycaffe_lite.proto import caffe_pb2
+from pycaffe_lite.support import paths
 
 _TRAIN_FIELDS = "net", "net_param", "train_net", "train_net_param"
 

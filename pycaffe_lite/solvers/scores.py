@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pycaffe_lite import ranks
-from pycaffe_lite.log import logger
 from pycaffe_lite.net import Net
+from pycaffe_lite.support import ranks
+from pycaffe_lite.support.log import logger
 
 
 class Scores:

@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from pycaffe_lite import paths, ranks
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats.blobs import array_to_blob, blob_to_array
-from pycaffe_lite.layer_types.base import Layer
+from pycaffe_lite.layers.base import Layer
 from pycaffe_lite.net import Net
 from pycaffe_lite.proto import caffe_pb2
+from pycaffe_lite.support import paths, ranks
 
 
 def snapshot_prefix(prefix: str, solver_file: Path | None) -> str:

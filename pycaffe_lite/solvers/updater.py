@@ -3,14 +3,15 @@
 import math
 from typing import Any
 
-from pycaffe_lite import kernels, ranks
+from pycaffe_lite import kernels
 from pycaffe_lite.blob import Blob
 from pycaffe_lite.errors import CaffeError, did_you_mean
 from pycaffe_lite.kernels.formulas import multiply
-from pycaffe_lite.log import logger
 from pycaffe_lite.plan.plan import Plan
 from pycaffe_lite.plan.steps import Call
 from pycaffe_lite.solvers.rules import RULES
+from pycaffe_lite.support import ranks
+from pycaffe_lite.support.log import logger
 
 
 class Updater:

@@ -3,9 +3,9 @@ import threading
 
 import pytest
 
-from pycaffe_lite import ranks
 from pycaffe_lite.data.prefetch import Prefetcher, parallel_map
 from pycaffe_lite.errors import CaffeError
+from pycaffe_lite.support import ranks
 
 
 class Counting:

@@ -17,7 +17,7 @@ from pycaffe_lite.detectron.batches import TrainingBatches
 from pycaffe_lite.detectron.config import read_config
 from pycaffe_lite.detectron.pickles import read_checkpoint
 from pycaffe_lite.detectron.solver import DetectronSolver
-from tests.support import assert_close, launch
+from tests.helpers import assert_close, launch
 
 pytestmark = pytest.mark.usefixtures("project")
 SETS = "--cfg a.yaml --dataset train=images,a.json --dataset test=images,a.json"

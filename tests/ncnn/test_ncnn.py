@@ -10,7 +10,7 @@ import pytest
 import pycaffe_lite as caffe
 from pycaffe_lite.ncnn.reader import read_ncnn
 from pycaffe_lite.ncnn.writer import write_ncnn
-from tests.support import assert_close, inputs_text, layer_text, net_of, randomize
+from tests.helpers import assert_close, inputs_text, layer_text, net_of, randomize
 
 ROOT = Path(__file__).parents[2]
 CONVOLUTION = "Input in 0 1 x 0=2 1=2 2=3", "Convolution conv 1 1 x y 0=1 1=1 5=1 6=3"

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import pycaffe_lite as caffe
-from tests.support import assert_close
+from tests.helpers import assert_close
 
 onnx, runtime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
 

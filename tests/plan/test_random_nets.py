@@ -5,7 +5,7 @@ import pytest
 
 import pycaffe_lite as caffe
 from pycaffe_lite.formats.prototxt import parse_net
-from tests.support import assert_close, inputs_text, layer_text, net_of, randomize
+from tests.helpers import assert_close, inputs_text, layer_text, net_of, randomize
 
 
 class Builder:

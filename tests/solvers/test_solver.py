@@ -5,7 +5,7 @@ import pycaffe_lite as caffe
 from pycaffe_lite.formats.prototxt import parse_net
 from pycaffe_lite.proto import caffe_pb2
 from pycaffe_lite.solvers.rates import Schedule
-from tests.support import assert_close, inputs_text, layer_text
+from tests.helpers import assert_close, inputs_text, layer_text
 
 FILLER = 'weight_filler { type: "xavier" }'
 REGRESSION = parse_net(

@@ -33,7 +33,7 @@ def prepare(folder: Path, cfg: str) -> dict[str, Any]:
     from pycaffe_lite.darknet.nets import build_net
     from pycaffe_lite.darknet.weighted import VARIANCE
     from pycaffe_lite.darknet.weights import write_weights
-    from pycaffe_lite.seeds import set_random_seed
+    from pycaffe_lite.support.seeds import set_random_seed
 
     set_random_seed(1)
     net = build_net(model := read_model(cfg), None)

@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from pycaffe_lite.log import logger
+from pycaffe_lite.support.log import logger
 from tools.sweep import files, models, running, sources
 from tools.sweep.common import Row
 

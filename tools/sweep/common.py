@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 import pycaffe_lite as caffe
-from pycaffe_lite.layer_types.batch_norm import Normalization
+from pycaffe_lite.layers.batch_norm import Normalization
 from tools.peers.run import median_seconds
 
 MODELS = Path(__file__).parents[2] / "models"

@@ -12,7 +12,7 @@ import re
 import sys
 from pathlib import Path
 
-_IMPORT = re.compile(r"^from (pycaffe_lite\.(?:kernels|layer_types)[\w.]*) import \(?([\w,\s]+?)\)?$", re.MULTILINE)
+_IMPORT = re.compile(r"^from (pycaffe_lite\.(?:kernels|layers)[\w.]*) import \(?([\w,\s]+?)\)?$", re.MULTILINE)
 
 
 def digest(*parts: object) -> str:

@@ -16,7 +16,7 @@ from pycaffe_lite.kernels.cpu import cache, target
 from pycaffe_lite.kernels.cpu.emit import I32, I64
 from pycaffe_lite.kernels.cpu.simd import numba_type
 from pycaffe_lite.kernels.scalar import FORMULAS
-from pycaffe_lite.log import note_once
+from pycaffe_lite.support.log import note_once
 
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
 _lock = threading.RLock()

@@ -6,7 +6,7 @@ from typing import Any
 import llvmlite.binding as llvm
 from numba.core import codegen, config
 
-from pycaffe_lite import ranks
+from pycaffe_lite.support import ranks
 
 _settings: Any = config  # numba's environment variables
 

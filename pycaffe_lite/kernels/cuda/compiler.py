@@ -12,7 +12,7 @@ from numba import types
 from pycaffe_lite.kernels.cpu import cache
 from pycaffe_lite.kernels.cuda.device import Kernel, Launch, Pointer
 from pycaffe_lite.kernels.cuda.language import cuda
-from pycaffe_lite.log import note_once
+from pycaffe_lite.support.log import note_once
 
 Capability = tuple[int, int]
 

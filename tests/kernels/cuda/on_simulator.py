@@ -7,9 +7,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import pycaffe_lite as caffe
-from pycaffe_lite import CaffeError, devices, kernels
+from pycaffe_lite import CaffeError, kernels
 from pycaffe_lite import layers as L
 from pycaffe_lite.cli import main
+from pycaffe_lite.kernels import devices
 from pycaffe_lite.kernels.cuda.device import Device, Tile
 from pycaffe_lite.kernels.cuda.simulator import Simulator
 from tests.kernels.cuda.small_solver import FILLED, small_solver, trained, weights_of

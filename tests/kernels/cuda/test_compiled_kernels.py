@@ -14,7 +14,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 pytest.importorskip("numba_cuda")
 
 import pycaffe_lite
-from pycaffe_lite import CaffeError, devices, kernels
+from pycaffe_lite import CaffeError, kernels
+from pycaffe_lite.kernels import devices
 from pycaffe_lite.kernels.cuda import compiler, driver
 from pycaffe_lite.kernels.cuda.device import Device, Tile
 from pycaffe_lite.kernels.cuda.simulator import Simulator
@@ -26,7 +27,7 @@ from tools.check_gpu import SMALL_CASES, arrays_after, kernel_error, products
 def formulas():
     """The functions of layers and solvers whose arguments are all annotated as `Value`."""
     root = Path(pycaffe_lite.__file__).parent
-    for path in sorted([*root.glob("layer_types/*.py"), *root.glob("solvers/*.py"), *root.glob("plan/*.py")]):
+    for path in sorted([*root.glob("layers/*.py"), *root.glob("solvers/*.py"), *root.glob("plan/*.py")]):
         module, tree = f"pycaffe_lite.{path.parent.name}.{path.stem}", ast.parse(path.read_text("utf-8"))
         for scope in [tree, *(node for node in tree.body if isinstance(node, ast.ClassDef))]:
             for node in (node for node in scope.body if isinstance(node, ast.FunctionDef)):

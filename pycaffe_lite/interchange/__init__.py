@@ -1,0 +1,1 @@
+"""Loading models of any format, and converting between formats."""

@@ -1,0 +1,96 @@
+"""Writing layers one at a time, with each blob's shape known as it is made."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pycaffe_lite.blob import Blob
+from pycaffe_lite.interchange.rewrites.names import Names
+from pycaffe_lite.layers.registry import layer_class
+from pycaffe_lite.proto import caffe_pb2
+from pycaffe_lite.tensor import Shape
+
+
+class Draft(NamedTuple):
+    """One layer's LayerParameter and weights."""
+
+    param: Any
+    arrays: list[np.ndarray]
+
+
+class NetBuilder:
+    """New layers and their tops are named after `scope`, and errors in them point to `origin`."""
+
+    def __init__(self, layer_names: Iterable[str] = (), blob_names: Iterable[str] = ()) -> None:
+        self.layer_names, self.blob_names = Names(layer_names), Names(blob_names)
+        self.drafts: list[Draft] = []
+        self.shapes: dict[str, Shape] = {}
+        self.scope = self.origin = ""
+
+    def add(
+        self, kind: str, *bottoms: str, arrays: Sequence[Any] = (), tops: int | None = None, **settings: Any
+    ) -> Any:
+        """`add("Power", x, power={"scale": 2})` fills `power_param`. Returns the top's name, or `tops` of them."""
+        names = [self.blob_names.fresh(self.scope) for _ in range(1 if tops is None else tops)]
+        param = caffe_pb2.LayerParameter(
+            name=self.layer_names.fresh(self.scope), type=kind, bottom=bottoms, top=names, origin=self.origin or None,
+            **{f"{stem}_param": fields for stem, fields in settings.items()},
+        )  # fmt: skip
+        layer = layer_class(param)(param, caffe_pb2.TEST)
+        with layer:
+            bottom, top = [Blob(name, self.shapes[name]) for name in bottoms], [Blob(name) for name in names]
+            layer.setup(bottom, top)
+            layer.reshape(bottom, top)
+            for blob, array in zip(layer.blobs, arrays):
+                layer.require(np.size(array) == blob.count, f"it takes weights of {blob.shape}, not {np.shape(array)}.")
+        weights = [np.asarray(array, np.float32).reshape(blob.shape) for blob, array in zip(layer.blobs, arrays)]
+        self.drafts.append(Draft(param, weights))
+        self.shapes.update((blob.name, blob.shape) for blob in top)
+        return names[0] if tops is None else names
+
+    def frozen(self, top: str) -> str:
+        """Marks the latest layer's weights as constants, which training leaves alone."""
+        param, arrays = self.drafts[-1]
+        param.param.extend(caffe_pb2.ParamSpec(lr_mult=0, decay_mult=0) for _ in arrays)
+        return top
+
+    def affine(self, x: str, scale: float = 1, shift: float = 0, power: float = 1) -> str:
+        settings = {"scale": (scale, 1), "shift": (shift, 0), "power": (power, 1)}
+        return self.add("Power", x, power={key: float(v) for key, (v, default) in settings.items() if v != default})
+
+    def reshape(self, x: str, shape: Sequence[int]) -> str:
+        """The first axis follows the batch."""
+        if tuple(shape) == self.shapes[x]:
+            return x
+        first = [0 if shape[0] in self.shapes[x][:1] else -1] if len(shape) else []
+        if first == [0] and len(shape) == 2 and len(self.shapes[x]) > 2:
+            return self.add("Flatten", x)
+        return self.add("Reshape", x, reshape={"shape": {"dim": [*first, *shape[1:]]}})
+
+    def rename(self, names: dict[str, str]) -> None:
+        for param, _ in self.drafts:
+            for blobs in param.bottom, param.top:
+                blobs[:] = [names.get(name, name) for name in blobs]
+
+
+def pairs(**values: Sequence[int]) -> dict[str, int]:
+    """`pairs(kernel=(3, 3), pad=(1, 0))` as Pooling's fields: kernel_size, pad_h and pad_w."""
+    fields = {}
+    for name, (height, width) in values.items():
+        same = {"kernel_size" if name == "kernel" else name: height}
+        fields.update(same if height == width else {f"{name}_h": height, f"{name}_w": width})
+    return fields
+
+
+def window_fields(**values: Sequence[int]) -> dict[str, Any]:
+    """As `pairs`, for a Convolution of any rank. Defaults are left out."""
+    fields: dict[str, Any] = {}
+    for name, sizes in values.items():
+        if set(sizes) == {{"kernel": None, "pad": 0}.get(name, 1)}:
+            continue
+        if len(set(sizes)) == len(sizes) == 2 and name != "dilation":
+            fields.update(pairs(**{name: sizes}))
+        else:
+            fields["kernel_size" if name == "kernel" else name] = sizes[:1] if len(set(sizes)) == 1 else sizes
+    return fields

@@ -1,0 +1,40 @@
+"""A built net taken apart into layers and arrays that can be rewritten, and put together again."""
+
+from typing import Any
+
+from pycaffe_lite.interchange.builder import Draft
+from pycaffe_lite.net import Net
+from pycaffe_lite.proto import caffe_pb2
+
+
+def take_apart(net: Net) -> list[tuple[Any, Draft | None]]:
+    """Each node with a copy of its layer, or with None if it is a Split that the net inserted."""
+    with net.plan.loans:  # takes in what the user has written to the parameters
+        net.reshape()
+    originals: dict[str, str] = {}
+    parts: list[tuple[Any, Draft | None]] = []
+    for node in net.plan.nodes:
+        param = caffe_pb2.LayerParameter()
+        param.CopyFrom(node.layer.param)
+        param.bottom[:] = [originals.get(name, name) for name in param.bottom]
+        if param.type == "Split" and param.name.endswith("_split") and param.top[0] == f"{param.name}_0":
+            originals.update(dict.fromkeys(param.top, param.bottom[0]))
+            parts.append((node, None))
+            continue
+        for field in "blobs", "include", "exclude":
+            param.ClearField(field)
+        if param.type == "Input":
+            param.input_param.ClearField("shape")
+            param.input_param.shape.extend(caffe_pb2.BlobShape(dim=blob.shape) for blob in node.top)
+        parts.append((node, Draft(param, [blob.read() for blob in node.layer.blobs])))
+    return parts
+
+
+def assemble(name: str, drafts: list[Draft]) -> Net:
+    net = Net(caffe_pb2.NetParameter(name=name, layer=[each.param for each in drafts]), "TEST", forward_only=True)
+    net._load([(each.param.name, each.arrays) for each in drafts if each.arrays], name)
+    return net
+
+
+def copy_of(net: Net) -> Net:
+    return assemble(net.name, [draft for _, draft in take_apart(net) if draft])

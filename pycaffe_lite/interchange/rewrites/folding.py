@@ -1,0 +1,70 @@
+"""Folding BatchNorm, Scale and Bias into the weights of the layer before them."""
+
+from typing import Any
+
+import numpy as np
+
+from pycaffe_lite.blob import Blob
+from pycaffe_lite.interchange.builder import Draft
+from pycaffe_lite.interchange.rewrites.drafts import assemble, take_apart
+from pycaffe_lite.layers.batch_norm import BatchNorm, Normalization
+from pycaffe_lite.layers.convolution import Deconvolution, Filtering
+from pycaffe_lite.layers.products import InnerProduct
+from pycaffe_lite.net import Net
+
+
+def statistics(layer: Normalization) -> list[np.ndarray]:
+    """Each channel's stored mean and variance, and the layer's own gain and bias, in whichever fork's layout."""
+    arrays = [blob.read().ravel().astype(np.float64) for blob in layer.blobs]
+    zeros, ones = np.zeros(layer.channels), np.ones(layer.channels)
+    if not isinstance(layer, BatchNorm):
+        return [*(arrays[2:] or (zeros, ones)), *arrays[:2]]
+    if layer.tail.gain:
+        return [*arrays[:2], *arrays[3:]]
+    share = 1 / arrays[2] if arrays[2].any() else 0
+    return [arrays[0] * share, arrays[1] * share, ones, zeros]
+
+
+def fold_batchnorm(net: Net) -> Net:
+    """A new net. A layer is folded only if it alone reads a convolution's or an inner product's top."""
+    drafts: list[Draft] = []
+    makers: dict[Blob, tuple[Any, Draft]] = {}
+    for node, draft in take_apart(net):
+        maker = [makers.pop(blob, None) for blob in node.bottom][:1]
+        if draft is None:
+            continue
+        if maker and maker[0] and node.layer.is_channel_affine:
+            _fold(*maker[0], *_gain_and_bias(node.layer))
+            maker[0][1].param.top[:] = draft.param.top
+            makers[node.top[0]] = maker[0]
+            continue
+        drafts.append(draft)
+        is_filtering = isinstance(node.layer, Filtering) and len(node.top) == 1 and node.layer.axis == 1
+        if is_filtering or (isinstance(node.layer, InnerProduct) and len(node.top[0].shape) == 2):
+            makers[node.top[0]] = node.layer, draft
+    return assemble(net.name, drafts)
+
+
+def _gain_and_bias(layer: Any) -> tuple[np.ndarray, Any]:
+    if isinstance(layer, Normalization):
+        mean, variance, gain, bias = statistics(layer)
+        gain = gain / np.sqrt(variance + layer.eps)
+        return gain, bias - mean * gain
+    first, *others = (blob.read() for blob in layer.blobs)
+    return (np.ones_like(first), first) if layer.type == "Bias" else (first, sum(others))
+
+
+def _fold(layer: Any, draft: Draft, gain: np.ndarray, bias: Any) -> None:
+    weight, *old_bias = draft.arrays
+    is_dense = isinstance(layer, InnerProduct)
+    settings = draft.param.inner_product_param if is_dense else draft.param.convolution_param
+    if is_dense and settings.transpose:
+        folded = weight * gain
+    elif isinstance(layer, Deconvolution):
+        by_group = weight.reshape(layer.groups, -1, weight.shape[1], weight[0, 0].size)
+        folded = by_group * gain.reshape(layer.groups, 1, -1, 1)
+    else:
+        folded = weight.reshape(len(gain), -1) * gain[:, None]
+    draft.arrays[:] = [each.astype(np.float32) for each in (folded.reshape(weight.shape), sum(old_bias) * gain + bias)]
+    settings.bias_term = True
+    draft.param.ClearField("param")  # its weights are no longer another layer's

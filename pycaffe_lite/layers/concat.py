@@ -1,0 +1,101 @@
+"""Layers that join, divide or repeat blobs along an axis: Concat, Slice and Tile."""
+
+import itertools
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from pycaffe_lite.blob import Blob
+from pycaffe_lite.kernels.formulas import identity
+from pycaffe_lite.layers.base import MANY, Blobs, Flags, Layer
+from pycaffe_lite.layers.registry import register
+
+
+def _axis(layer: Layer, param: Any, old_name: str, blob: Blob) -> int:
+    layer.require(not (param.HasField("axis") and param.HasField(old_name)), f"it has both axis and {old_name}.")
+    return blob.axis(getattr(param, old_name) if param.HasField(old_name) else param.axis)
+
+
+def _parts(whole: np.ndarray, blobs: Blobs, axis: int) -> Iterable[tuple[Blob, np.ndarray]]:
+    edges = [0, *itertools.accumulate(blob.shape[axis] for blob in blobs)]
+    return (
+        (blob, whole[(slice(None),) * axis + (slice(start, end),)]) for blob, start, end in zip(blobs, edges, edges[1:])
+    )
+
+
+def _with_size(shape: tuple[int, ...], axis: int, size: int) -> tuple[int, ...]:
+    return (*shape[:axis], size, *shape[axis + 1 :])
+
+
+@register()
+class Concat(Layer):
+    """Its bottoms, one after another along `axis`."""
+
+    bottoms = 1, MANY
+    needs_bottom = needs_top = False
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        self.axis = axis = _axis(self, self.param.concat_param, "concat_dim", bottom[0])
+        for blob in bottom[1:]:
+            if len(blob.shape) <= axis or _with_size(blob.shape, axis, 0) != _with_size(bottom[0].shape, axis, 0):
+                raise self.error(f"bottoms {bottom[0]} and {blob} may differ only along axis {axis}.")
+        top[0].reshape(*_with_size(bottom[0].shape, axis, sum(blob.shape[axis] for blob in bottom)))
+
+    def forward(self, bottom: Blobs, top: Blobs) -> None:
+        for blob, part in _parts(top[0].values, bottom, self.axis):
+            self.kernels.copy(part, blob.values)
+
+    def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        for blob, part in itertools.compress(_parts(top[0].grads, bottom, self.axis), propagate_down):
+            self.kernels.copy(blob.grads, part)
+
+
+@register()
+class Slice(Layer):
+    """Its bottom, cut along `axis` at each `slice_point`, or else into equal parts."""
+
+    tops = 1, MANY
+    needs_bottom = needs_top = False
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        param = self.param.slice_param
+        self.axis = _axis(self, param, "slice_dim", bottom[0])
+        size, points = bottom[0].shape[self.axis], list(param.slice_point)
+        if not points:
+            self.require(not size % len(top), f"axis {self.axis} of {bottom[0]} does not divide into {len(top)} parts.")
+            points = [size // len(top) * i for i in range(1, len(top))]
+        sizes = [end - start for start, end in itertools.pairwise([0, *points, size])]
+        fits = len(sizes) == len(top) and min(sizes) >= 0
+        self.require(fits, f"slice points {points} do not cut axis {self.axis} of {bottom[0]} into {len(top)} parts.")
+        for blob, size in zip(top, sizes):
+            blob.reshape(*_with_size(bottom[0].shape, self.axis, size))
+
+    def forward(self, bottom: Blobs, top: Blobs) -> None:
+        for blob, part in _parts(bottom[0].values, top, self.axis):
+            self.kernels.copy(blob.values, part)
+
+    def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        for blob, part in _parts(bottom[0].grads, top, self.axis):
+            self.kernels.copy(part, blob.grads)
+
+
+@register()
+class Tile(Layer):
+    """`tiles` copies of its bottom along `axis`."""
+
+    needs_bottom = needs_top = False
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        param, shape = self.param.tile_param, bottom[0].shape
+        self.require(param.tiles > 0, "tiles must be set, and positive.")
+        self.axis = axis = bottom[0].axis(param.axis)
+        self.tiled = (*shape[:axis], param.tiles, *shape[axis:])  # splitting an axis never needs a copy
+        top[0].reshape(*_with_size(shape, axis, shape[axis] * param.tiles))
+
+    def forward(self, bottom: Blobs, top: Blobs) -> None:
+        self.kernels.copy(top[0].values.reshape(self.tiled), np.expand_dims(bottom[0].values, self.axis))
+
+    def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        self.kernels.fill(bottom[0].grads, 0)
+        self.kernels.add_sums(identity, np.expand_dims(bottom[0].grads, self.axis), top[0].grads.reshape(self.tiled))

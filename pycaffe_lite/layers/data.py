@@ -1,0 +1,154 @@
+"""Layers that read batches from files, and HDF5Output, which writes them."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pycaffe_lite.data.batches import BatchSource
+from pycaffe_lite.data.hdf5 import Hdf5Source
+from pycaffe_lite.data.lists import ImageListSource
+from pycaffe_lite.data.prefetch import Prefetcher
+from pycaffe_lite.data.records import DatabaseSource, IdxSource
+from pycaffe_lite.data.transform import Transform
+from pycaffe_lite.data.windows import WindowSource
+from pycaffe_lite.formats import hdf5
+from pycaffe_lite.formats.atomic import atomic_write
+from pycaffe_lite.layers.base import MANY, Blobs, Layer
+from pycaffe_lite.layers.input import Source
+from pycaffe_lite.layers.registry import register
+from pycaffe_lite.proto import caffe_pb2
+from pycaffe_lite.support.log import warn_once
+from pycaffe_lite.tensor import check_fits
+
+FLOATS_PER_RECORD = 256  # the memory that Python needs to handle a record, however small it is
+
+
+class FileSource(Source):
+    """Has no position of its own: the seed and the count of passes say which batch is due."""
+
+    tops = 1, 2
+    on_host = True
+    settings_field: str  # the part of the LayerParameter that holds `source` and `batch_size`
+
+    def open(self, path: Path, settings: Any) -> BatchSource:
+        raise NotImplementedError
+
+    def setup(self, bottom: Blobs, top: Blobs) -> None:
+        settings = getattr(self.param, self.settings_field)
+        for name in ("source", "batch_size"):
+            self.require(getattr(settings, name), f"it has no {name}.", f"Set one in {self.settings_field}.")
+        check_fits(settings.batch_size * FLOATS_PER_RECORD, f"a batch_size of {settings.batch_size}")
+        source = self.open(self.find(settings.source, "source"), settings)
+        for blob, shape in zip(top, source.shapes):
+            blob.reshape(*shape)
+        self.prefetcher = Prefetcher(source, self.param.data_param.prefetch)
+
+    def forward(self, bottom: Blobs, top: Blobs) -> None:
+        for blob, values in zip(top, self.prefetcher.get(self.seed, self.passes, self.pass_step)):
+            blob.reshape(*values.shape)
+            blob.write(values)
+
+    def transform(self, ignored: tuple[str, ...] = ("scale", "mean_file", "crop_size", "mirror")) -> Transform:
+        """`ignored` are the fields that moved to transform_param, and count in their old place only in V1 nets."""
+        for name in filter(getattr(self.param, self.settings_field).HasField, ignored):
+            warn_once(
+                f"{self.label}: as in Caffe, {name} is ignored in {self.settings_field}. Put it in transform_param."
+            )
+        return Transform(self.param.transform_param, self.phase == caffe_pb2.TRAIN, self.folders)
+
+
+@register()
+class Data(FileSource):
+    """Images and labels from an LMDB or a LevelDB, or from MNIST's IDX files."""
+
+    settings_field = "data_param"
+
+    def open(self, path: Path, settings: Any) -> BatchSource:
+        return (DatabaseSource if path.is_dir() else IdxSource)(path, settings, self.transform())
+
+
+@register()
+class ImageData(FileSource):
+    """Images and labels from a list of picture files."""
+
+    settings_field = "image_data_param"
+
+    def open(self, path: Path, settings: Any) -> BatchSource:
+        return ImageListSource(path, settings, self.transform(), self.folders)
+
+
+@register()
+class HDF5Data(FileSource):
+    """For each top, rows of the dataset of that name, from a list of HDF5 files."""
+
+    tops = 1, MANY
+    settings_field = "hdf5_data_param"
+
+    def open(self, path: Path, settings: Any) -> BatchSource:
+        hint = "Transform the data before it is stored, or add a Power, Scale or Bias layer."
+        self.require(not self.param.transform_param.ListFields(), "it takes no transform_param.", hint)
+        return Hdf5Source(path, settings, self.param.top, self.folders)
+
+
+@register()
+class WindowData(FileSource):
+    """Foreground and background windows of pictures, warped to squares, and their labels."""
+
+    settings_field = "window_data_param"
+
+    def open(self, path: Path, settings: Any) -> BatchSource:
+        if self.param.transform_param.scale != 1:
+            warn_once(f"{self.label}: as in Caffe, scale is ignored in transform_param. Put it in window_data_param.")
+        return WindowSource(path, settings, self.transform(("mean_file", "crop_size", "mirror")), self.folders)
+
+
+@register()
+class HDF5Output(Layer):
+    """Appends its two bottoms to the datasets `data` and `label` of an HDF5 file."""
+
+    bottoms, tops = (2, 2), (0, 0)
+    on_host = True
+    needs_bottom = needs_top = False
+
+    def setup(self, bottom: Blobs, top: Blobs) -> None:
+        name = self.param.hdf5_output_param.file_name
+        self.require(name, "it has no file_name.", "Set one in hdf5_output_param.")
+        self.path = Path(name).absolute()
+        self.is_created = False  # not until the first forward: merely building a net must leave an old file alone
+
+    def has_gradient(self, bottom_index: int) -> bool:
+        return False
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        data, label = bottom
+        self.require(data.shape[:1] == label.shape[:1], f"bottoms {data} and {label} must have the same first axis.")
+
+    def forward(self, bottom: Blobs, top: Blobs) -> None:
+        if self.first_pass:  # only rank 0 writes
+            return
+        # Caffe pads shapes to four axes. The file is closed between passes, so that it can be read at any time.
+        arrays = [blob.read().reshape(blob.shape + (1,) * (4 - len(blob.shape))) for blob in bottom]
+        named = dict(zip(("data", "label"), arrays))
+        try:
+            (self._append if self.is_created else self._create)(named)
+        except (OSError, KeyError, ValueError, RuntimeError) as error:
+            raise self.error(f"cannot write to {str(self.path)!r}: {error}") from None
+        self.is_created = True
+
+    def _create(self, arrays: dict[str, np.ndarray]) -> None:
+        with atomic_write(self.path, keep_old=True) as temporary, hdf5.writing(temporary) as file:
+            for name, array in arrays.items():
+                file.create_dataset(name, data=array, maxshape=(None, *array.shape[1:]))
+
+    def _append(self, arrays: dict[str, np.ndarray]) -> None:
+        import h5py
+
+        with open(self.path, "rb+") as raw, h5py.File(raw, "r+") as file:  # a Python file, as in `hdf5.writing`
+            for name, array in arrays.items():
+                shape = file[name].shape
+                self.require(array.shape[1:] == shape[1:], f"cannot append shape {array.shape} to {name!r} {shape}.")
+            for name, array in arrays.items():
+                rows = len(file[name])
+                file[name].resize(rows + len(array), axis=0)
+                file[name][rows:] = array

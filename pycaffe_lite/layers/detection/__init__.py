@@ -1,0 +1,1 @@
+"""The layers of SSD, R-CNN, FPN and YOLO."""

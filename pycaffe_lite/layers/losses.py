@@ -1,0 +1,384 @@
+"""Losses, and what they share. The detectors' own are in `detection/`."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from pycaffe_lite.blob import Blob
+from pycaffe_lite.formats.blobs import read_blob_file
+from pycaffe_lite.kernels import recording
+from pycaffe_lite.kernels.formulas import identity, sigmoid, softplus
+from pycaffe_lite.kernels.scalar import Value, formula, log, maximum, sqrt, where
+from pycaffe_lite.layers.base import Blobs, Flags, Layer
+from pycaffe_lite.layers.labels import check_indices, label_shape
+from pycaffe_lite.layers.registry import register
+from pycaffe_lite.layers.softmax import softmax
+
+
+def divide(total: Value, divisor: Value) -> Value:
+    return total / maximum(divisor, 1)
+
+
+@formula
+def one_if_counted(label: Value, ignored: Value) -> Value:
+    return where(label == ignored, 0, 1)
+
+
+class Loss(Layer):
+    """Compares a prediction with labels, and gives one number whose loss weight is 1 unless the net says otherwise."""
+
+    bottoms = 2, 2
+    is_loss = True
+    needs_top = False
+
+    def has_gradient(self, bottom_index: int) -> bool:
+        return bottom_index == 0
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        for blob in bottom[:2]:
+            blob.axis(0)
+        top[0].reshape()
+
+    def require_same_samples(self, bottom: Blobs) -> None:
+        """The first two bottoms hold as many samples of as many values, in whatever shapes."""
+        a, b = bottom[:2]
+        self.require((a.shape[0], a.count) == (b.shape[0], b.count), f"bottoms {a} and {b} must be of one size.")
+
+    def like(self, blob: Blob, model: Blob) -> np.ndarray:
+        """`blob`'s values in `model`'s shape."""
+        return blob.values if blob.shape == model.shape else self.kernels.dense(blob.values).reshape(model.shape)
+
+    def total(self, top: Blob, divisor: np.ndarray | float, formula: Any, *inputs: np.ndarray | float) -> None:
+        """top = the sum of formula(*inputs), over a divisor of at least 1."""
+        total = self.zeros()
+        self.kernels.add_sums(formula, total, *inputs)
+        self.kernels.apply(divide, top.values, total, divisor)
+
+    def factor(self, top: Blob, divisor: np.ndarray | float) -> np.ndarray:
+        """The gradient of the sum in `total`."""
+        factor = self.temporary()
+        self.kernels.apply(divide, factor, top.grads, divisor)
+        return factor
+
+
+class NormalizedLoss(Loss):
+    """A loss that obeys `loss_param`."""
+
+    default_normalization = "VALID"
+
+    def setup(self, bottom: Blobs, top: Blobs) -> None:
+        param = self.param.loss_param
+        self.ignored = param.ignore_label if param.HasField("ignore_label") else math.nan
+        if param.HasField("normalization"):
+            self.normalization = param.NormalizationMode.Name(param.normalization)
+        elif param.HasField("normalize"):
+            self.normalization = "VALID" if param.normalize else "BATCH_SIZE"
+        else:
+            self.normalization = self.default_normalization
+
+    def divisor(self, labels: np.ndarray, samples: int) -> np.ndarray | float:
+        if self.normalization == "VALID" and not math.isnan(self.ignored):
+            counted = self.zeros()
+            self.kernels.add_sums(one_if_counted, counted, labels, self.ignored)
+            return counted
+        return {"BATCH_SIZE": samples, "NONE": 1}.get(self.normalization, labels.size)
+
+
+SMALLEST = float(np.finfo(np.float32).tiny)
+
+
+@formula
+def one_hot(label: Value, number: Value) -> Value:
+    """Like Caffe, this drops a label's fraction."""
+    return where((label >= number) & (label < number + 1), 1, 0)
+
+
+def log_loss(probability: Value, label: Value, number: Value, ignored: Value) -> Value:
+    return -log(maximum(SMALLEST, probability)) * one_hot(label, number) * one_if_counted(label, ignored)
+
+
+def log_loss_gradient(probability: Value, label: Value, number: Value, ignored: Value, factor: Value) -> Value:
+    return (probability - one_hot(label, number)) * one_if_counted(label, ignored) * factor
+
+
+class ClassLoss(NormalizedLoss):
+    """A loss on scores with one axis of classes, and a label for each position along the others."""
+
+    def reshape_for_classes(self, bottom: Blobs, axis: int) -> None:
+        self.axis = bottom[0].axis(axis)
+        self.classes, self.samples = bottom[0].shape[self.axis], math.prod(bottom[0].shape[: self.axis])
+        self.label_shape = label_shape(self, bottom[0], bottom[1], self.axis)
+
+    def labels(self, bottom: Blobs) -> tuple[np.ndarray, np.ndarray]:
+        """The labels and the class numbers, both lined up with the scores."""
+        numbers = np.arange(self.classes).reshape(-1, *[1] * len(self.label_shape[self.axis + 1 :]))
+        return self.kernels.dense(bottom[1].values).reshape(self.label_shape), self.kernels.constant(numbers)
+
+    def check_labels(self, bottom: Blobs) -> None:
+        recording.on_host(lambda: check_indices(self, bottom[1], self.classes, ignored=self.ignored))
+
+
+@register()
+class SoftmaxWithLoss(ClassLoss):
+    """The mean of -log(softmax of the right class). A second top takes the probabilities."""
+
+    tops = 1, 2
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        super().reshape(bottom, top)
+        self.reshape_for_classes(bottom, self.param.softmax_param.axis)
+        for blob in top[1:]:
+            blob.reshape(*bottom[0].shape)
+
+    def forward(self, bottom: Blobs, top: Blobs) -> None:
+        probabilities, (labels, numbers) = self.saved("probabilities", bottom[0].shape), self.labels(bottom)
+        softmax(self, probabilities, bottom[0].values, self.axis)
+        self.total(top[0], self.divisor(labels, self.samples), log_loss, probabilities, labels, numbers, self.ignored)
+        for blob in top[1:]:
+            self.kernels.copy(blob.values, probabilities)
+        self.check_labels(bottom)
+
+    def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        probabilities, (labels, numbers) = self.saved("probabilities", bottom[0].shape), self.labels(bottom)
+        factor = self.factor(top[0], self.divisor(labels, self.samples))
+        self.kernels.apply(log_loss_gradient, bottom[0].grads, probabilities, labels, numbers, self.ignored, factor)
+
+
+SMALLEST_PROBABILITY = 1e-20
+
+
+def half_squared_difference(a: Value, b: Value) -> Value:
+    return 0.5 * (a - b) * (a - b)
+
+
+def scaled_difference(a: Value, b: Value, factor: Value) -> Value:
+    return (a - b) * factor
+
+
+class PairLoss(Loss):
+    """A loss on the difference between its first two bottoms, which both get a gradient."""
+
+    def has_gradient(self, bottom_index: int) -> bool:
+        return bottom_index < 2
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        super().reshape(bottom, top)
+        self.require_same_samples(bottom)
+
+    def pull_apart(self, bottom: Blobs, propagate_down: Flags, factor: np.ndarray) -> None:
+        """Gives each bottom `factor` times its difference from the other. The factor may differ between samples."""
+        for blob, other, propagate in zip(bottom, (bottom[1], bottom[0]), propagate_down):
+            if propagate:
+                by_sample = factor.reshape(-1, *[1] * (len(blob.shape) - 1))
+                self.kernels.apply(scaled_difference, blob.grads, blob.values, self.like(other, blob), by_sample)
+
+
+@register()
+class EuclideanLoss(PairLoss):
+    """Half the squared distance between its bottoms, averaged over the batch."""
+
+    def forward(self, bottom: Blobs, top: Blobs) -> None:
+        a, b = bottom
+        self.total(top[0], a.shape[0], half_squared_difference, a.values, self.like(b, a))
+
+    def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        self.pull_apart(bottom, propagate_down, self.factor(top[0], bottom[0].shape[0]))
+
+
+def contrast(half_square: Value, similar: Value, margin: Value, legacy: Value) -> Value:
+    gap = maximum(0, margin - where(legacy > 0, 2 * half_square, sqrt(2 * half_square)))
+    return where(abs(similar) >= 1, half_square, 0.5 * where(legacy > 0, gap, gap * gap))
+
+
+def contrast_gradient(half_square: Value, similar: Value, margin: Value, legacy: Value, factor: Value) -> Value:
+    distance = sqrt(2 * half_square)
+    gap = margin - where(legacy > 0, 2 * half_square, distance)
+    push = where(gap > 0, where(legacy > 0, -1, -gap / (distance + 1e-4)), 0)  # the 1e-4 is Caffe's
+    return factor * where(abs(similar) >= 1, 1, push)
+
+
+@register()
+class ContrastiveLoss(PairLoss):
+    """Draws pairs labelled 1 together, and pushes pairs labelled 0 at least `margin` apart."""
+
+    bottoms = 3, 3
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        super().reshape(bottom, top)
+        self.require(
+            bottom[2].count == bottom[0].shape[0], f"bottom {bottom[2]} needs a label for each of {bottom[0]}."
+        )
+
+    def _terms(self, bottom: Blobs) -> tuple[np.ndarray, np.ndarray, float, float]:
+        (a, b, similar), param = bottom, self.param.contrastive_loss_param
+        half_squares = self.zeros(a.shape[0])
+        by_sample = half_squares.reshape(-1, *[1] * (len(a.shape) - 1))
+        self.kernels.add_sums(half_squared_difference, by_sample, a.values, self.like(b, a))
+        return half_squares, self.kernels.dense(similar.values).reshape(-1), param.margin, param.legacy_version
+
+    def forward(self, bottom: Blobs, top: Blobs) -> None:
+        self.total(top[0], bottom[0].shape[0], contrast, *self._terms(bottom))
+
+    def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        factors = self.temporary(bottom[0].shape[0])
+        self.kernels.apply(contrast_gradient, factors, *self._terms(bottom), self.factor(top[0], len(factors)))
+        self.pull_apart(bottom, propagate_down, factors)
+
+
+def cross_entropy(x: Value, target: Value, ignored: Value) -> Value:
+    return where(target == ignored, 0, softplus(x) - x * target)
+
+
+def cross_entropy_gradient(x: Value, target: Value, ignored: Value, factor: Value) -> Value:
+    return where(target == ignored, 0, (sigmoid(x) - target) * factor)
+
+
+@register()
+class SigmoidCrossEntropyLoss(NormalizedLoss):
+    """The cross-entropy between sigmoid(x) and targets from 0 to 1."""
+
+    default_normalization = "BATCH_SIZE"
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        super().reshape(bottom, top)
+        self.require_same_samples(bottom)
+
+    def forward(self, bottom: Blobs, top: Blobs) -> None:
+        x, targets = bottom[0].values, self.like(bottom[1], bottom[0])
+        self.total(top[0], self.divisor(targets, len(x)), cross_entropy, x, targets, self.ignored)
+
+    def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        x, targets = bottom[0].values, self.like(bottom[1], bottom[0])
+        factor = self.factor(top[0], self.divisor(targets, len(x)))
+        self.kernels.apply(cross_entropy_gradient, bottom[0].grads, x, targets, self.ignored, factor)
+
+
+class SampleLoss(ClassLoss):
+    """One label a sample, and all the sample's values as its classes."""
+
+    def setup(self, bottom: Blobs, top: Blobs) -> None:
+        self.ignored = np.nan
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        super().reshape(bottom, top)
+        self.samples, self.classes = bottom[0].shape[0], bottom[0].count_from(1)
+        self.require(bottom[1].count == self.samples, f"bottom {bottom[1]} needs a label for each of {bottom[0]}.")
+
+    def labels(self, bottom: Blobs) -> tuple[np.ndarray, np.ndarray]:
+        labels = self.kernels.dense(bottom[1].values).reshape(-1, *[1] * (len(bottom[0].shape) - 1))
+        return labels, self.kernels.constant(np.arange(self.classes).reshape(bottom[0].shape[1:]))
+
+
+@formula
+def shortfall(x: Value, label: Value, number: Value) -> Value:
+    return maximum(0, 1 + x * (1 - 2 * one_hot(label, number)))
+
+
+def hinge(x: Value, label: Value, number: Value, squared: Value) -> Value:
+    gap = shortfall(x, label, number)
+    return where(squared > 0, gap * gap, gap)
+
+
+def hinge_gradient(x: Value, label: Value, number: Value, squared: Value, factor: Value) -> Value:
+    gap = shortfall(x, label, number)
+    return where(squared > 0, 2 * gap, where(gap > 0, 1, 0)) * (1 - 2 * one_hot(label, number)) * factor
+
+
+@register()
+class HingeLoss(SampleLoss):
+    """The one-against-all hinge loss, or its square."""
+
+    def _terms(self, bottom: Blobs) -> tuple[np.ndarray | bool, ...]:
+        param = self.param.hinge_loss_param
+        return bottom[0].values, *self.labels(bottom), param.norm == param.L2
+
+    def forward(self, bottom: Blobs, top: Blobs) -> None:
+        self.total(top[0], self.samples, hinge, *self._terms(bottom))
+        self.check_labels(bottom)
+
+    def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        self.kernels.apply(hinge_gradient, bottom[0].grads, *self._terms(bottom), self.factor(top[0], self.samples))
+
+
+@formula
+def surprise(probability: Value, weight: Value) -> Value:
+    return -weight * log(maximum(SMALLEST_PROBABILITY, probability))
+
+
+def label_surprise(probability: Value, label: Value, number: Value) -> Value:
+    return surprise(probability, one_hot(label, number))
+
+
+def label_surprise_gradient(probability: Value, label: Value, number: Value, factor: Value) -> Value:
+    return -one_hot(label, number) * factor / maximum(SMALLEST_PROBABILITY, probability)
+
+
+@register()
+class MultinomialLogisticLoss(SampleLoss):
+    """The mean of -log(probability of the right class), for a bottom that already holds probabilities."""
+
+    def forward(self, bottom: Blobs, top: Blobs) -> None:
+        self.total(top[0], self.samples, label_surprise, bottom[0].values, *self.labels(bottom))
+        self.check_labels(bottom)
+
+    def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        terms = bottom[0].values, *self.labels(bottom), self.factor(top[0], self.samples)
+        self.kernels.apply(label_surprise_gradient, bottom[0].grads, *terms)
+
+
+def counted_one_hot(label: Value, number: Value, ignored: Value) -> Value:
+    return one_hot(label, number) * one_if_counted(label, ignored)
+
+
+def infogain_gradient(probability: Value, weight: Value, total: Value, factor: Value) -> Value:
+    return (probability * total - weight) * factor
+
+
+@register()
+class InfogainLoss(ClassLoss):
+    """SoftmaxWithLoss, with row `label` of a matrix in place of the one-hot label. A file or a third bottom has it."""
+
+    bottoms, tops = (2, 3), (1, 2)
+
+    def setup(self, bottom: Blobs, top: Blobs) -> None:
+        super().setup(bottom, top)
+        if len(bottom) == 2:
+            self.require(
+                self.param.infogain_loss_param.source, "it needs a third bottom, or infogain_loss_param.source."
+            )
+            values = read_blob_file(self.find(self.param.infogain_loss_param.source))
+            self.matrix = Blob(self.param.infogain_loss_param.source, values.shape)
+            self.matrix.data_tensor.fill_with(lambda shape: values)
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        super().reshape(bottom, top)
+        self.reshape_for_classes(bottom, self.param.infogain_loss_param.axis)
+        matrix = bottom[2] if len(bottom) == 3 else self.matrix
+        self.require(matrix.count == self.classes**2, f"matrix {matrix} must be {self.classes} x {self.classes}.")
+        for blob in top[1:]:
+            blob.reshape(*bottom[0].shape)
+
+    def _weights(self, bottom: Blobs) -> np.ndarray:
+        """Each label's row of the matrix, lined up with the scores."""
+        k, shape, matrix = self.kernels, bottom[0].shape, bottom[2] if len(bottom) == 3 else self.matrix
+        picks, rows = k.temporary((2, *shape[: self.axis], *shape[self.axis + 1 :], self.classes))
+        k.apply(counted_one_hot, np.moveaxis(picks, -1, self.axis), *self.labels(bottom), self.ignored)
+        k.matrix_product(*(a.reshape(-1, self.classes) for a in (rows, picks, k.dense(matrix.values))))
+        return np.moveaxis(rows, -1, self.axis)
+
+    def forward(self, bottom: Blobs, top: Blobs) -> None:
+        probabilities = self.saved("probabilities", bottom[0].shape)
+        softmax(self, probabilities, bottom[0].values, self.axis)
+        divisor = self.divisor(self.labels(bottom)[0], self.samples)
+        self.total(top[0], divisor, surprise, probabilities, self._weights(bottom))
+        for blob in top[1:]:
+            self.kernels.copy(blob.values, probabilities)
+        self.check_labels(bottom)
+
+    def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        weights, totals = self._weights(bottom), self.zeros(*self.label_shape)
+        self.kernels.add_sums(identity, totals, weights)
+        factor = self.factor(top[0], self.divisor(self.labels(bottom)[0], self.samples))
+        probabilities = self.saved("probabilities", bottom[0].shape)
+        self.kernels.apply(infogain_gradient, bottom[0].grads, probabilities, weights, totals, factor)

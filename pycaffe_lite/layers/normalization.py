@@ -1,0 +1,214 @@
+"""Normalisation within each sample: LRN, MVN, Normalize and Standardize."""
+
+import math
+
+import numpy as np
+
+from pycaffe_lite.blob import Blob
+from pycaffe_lite.kernels.formulas import multiply
+from pycaffe_lite.kernels.geometry import Window
+from pycaffe_lite.kernels.scalar import Value, exp, formula, log, sqrt, where
+from pycaffe_lite.layers.base import Blobs, Flags, Layer
+from pycaffe_lite.layers.convolution import per_channel
+from pycaffe_lite.layers.registry import register
+
+
+@formula
+def damp(x: Value, energy: Value, k: Value, alpha: Value, beta: Value) -> Value:
+    return x * exp(-beta * log(k + alpha * energy))
+
+
+def damp_gradients(dy: Value, x: Value, energy: Value, k: Value, alpha: Value, beta: Value) -> tuple[Value, Value]:
+    """The gradient that reaches x directly, and the one that reaches each square in its neighbourhood."""
+    direct = damp(dy, energy, k, alpha, beta)
+    return direct, -alpha * beta * direct * x / (k + alpha * energy)
+
+
+def through_square(direct: Value, x: Value, gradient: Value) -> Value:
+    return direct + 2 * x * gradient
+
+
+@register()
+class LRN(Layer):
+    """x / (k + alpha * mean of x² nearby) ^ beta, across channels or within one."""
+
+    keeps_channels = True
+    needs_top = False
+
+    def setup(self, bottom: Blobs, top: Blobs) -> None:
+        param = self.param.lrn_param
+        self.size, self.across = param.local_size, param.norm_region == param.ACROSS_CHANNELS
+        self.require(self.size % 2, f"local_size {self.size} must be odd.")
+        # Within a channel, Caffe ignores k.
+        self.constants = (param.k, param.alpha / self.size, param.beta) if self.across else (1, param.alpha, param.beta)
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        self.require_axes(bottom[0], 4)
+        top[0].reshape(*bottom[0].shape)
+
+    def _gather(self, result: np.ndarray, x: np.ndarray) -> None:
+        """Sums across channels, or means within one. Either is its own transpose."""
+        if self.across:
+            self.kernels.neighbour_sums(np.moveaxis(result, 1, -1), np.moveaxis(x, 1, -1), self.size)
+        else:
+            self.kernels.average_pool(result, x, Window((self.size,) * 2, (1, 1), (self.size // 2,) * 2, (1, 1)))
+
+    def forward(self, bottom: Blobs, top: Blobs) -> None:
+        x, y, energy = bottom[0].values, top[0].values, self.saved("energy", top[0].shape)
+        self.kernels.apply(multiply, y, x, x)
+        self._gather(energy, y)
+        self.kernels.apply(damp, y, x, energy, *self.constants)
+
+    def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        k, x, dx = self.kernels, bottom[0].values, bottom[0].grads
+        shares, gathered = self.temporary(*x.shape), self.temporary(*x.shape)
+        k.apply(damp_gradients, (dx, shares), top[0].grads, x, self.saved("energy", x.shape), *self.constants)
+        self._gather(gathered, shares)
+        k.apply(through_square, dx, dx, x, gathered)
+
+
+def centre(x: Value, mean: Value) -> Value:
+    return x - mean
+
+
+def centre_and_square(x: Value, mean: Value, share: Value) -> tuple[Value, Value]:
+    return x - mean, (x - mean) * (x - mean) * share
+
+
+def standardize(centred: Value, variance: Value, eps: Value) -> Value:
+    return centred / (sqrt(variance) + eps)
+
+
+def gradient_means(dy: Value, y: Value, share: Value) -> tuple[Value, Value]:
+    return dy * share, dy * y * share
+
+
+def standardize_gradient(dy: Value, y: Value, mean: Value, overlap: Value, variance: Value, eps: Value) -> Value:
+    return (dy - mean) / (sqrt(variance) + eps) - where(variance > 0, y * overlap / sqrt(variance), 0)
+
+
+@register()
+class MVN(Layer):
+    """Gives each channel of each sample, or each whole sample, a mean of 0 and perhaps a variance of 1."""
+
+    in_place = keeps_channels = True
+    needs_bottom = False
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        shape, kept = bottom[0].shape, 1 if self.param.mvn_param.across_channels else 2
+        self.groups = (*shape[:kept], *[1] * (len(shape) - kept))
+        self.share = 1 / max(1, math.prod(shape[kept:]))
+        top[0].reshape(*shape)
+
+    def _mean(self, array: np.ndarray) -> np.ndarray:
+        mean = self.zeros(*self.groups)
+        self.kernels.add_sums(multiply, mean, array, self.share)
+        return mean
+
+    def forward(self, bottom: Blobs, top: Blobs) -> None:
+        k, param, x, y = self.kernels, self.param.mvn_param, bottom[0].values, top[0].values
+        if not param.normalize_variance:
+            k.apply(centre, y, x, self._mean(x))
+            return
+        variance = self.saved("variance", self.groups)
+        k.fill(variance, 0)
+        k.add_sums(centre_and_square, variance, x, self._mean(x), self.share, outputs=y)
+        k.apply(standardize, y, y, variance, param.eps)
+
+    def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        k, param, y, dy = self.kernels, self.param.mvn_param, top[0].values, top[0].grads
+        if not param.normalize_variance:
+            k.apply(centre, bottom[0].grads, dy, self._mean(dy))
+            return
+        means = self.zeros(*self.groups), self.zeros(*self.groups)
+        k.add_sums(gradient_means, means, dy, y, self.share)
+        k.apply(standardize_gradient, bottom[0].grads, dy, y, *means, self.saved("variance", self.groups), param.eps)
+
+
+def inverse_norm(squares: Value, eps: Value) -> Value:
+    return 1 / sqrt(squares + eps)
+
+
+def product_of_three(a: Value, b: Value, c: Value) -> Value:
+    return a * b * c
+
+
+def unit_gradient(dy: Value, x: Value, gain: Value, inverse: Value, projection: Value) -> Value:
+    return inverse * (dy * gain - x * inverse * (inverse * projection))
+
+
+@register()
+class Normalize(Layer):
+    """Divides each sample, or each position's channels, by its L2 norm, and multiplies by a learned gain. From SSD."""
+
+    in_place = keeps_channels = True
+    needs_top = False
+
+    def setup(self, bottom: Blobs, top: Blobs) -> None:
+        param = self.param.norm_param
+        shape = () if param.channel_shared else (bottom[0].shape[bottom[0].axis(1)],)
+        self.gain = self.add_blob(shape, param.scale_filler if param.HasField("scale_filler") else None, 1)
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        fits = self.gain.shape in ((), (bottom[0].shape[bottom[0].axis(1)],))
+        self.require(fits, f"bottom {bottom[0]} must have {self.gain.count} channels.")
+        top[0].reshape(*bottom[0].shape)
+
+    def _inverse_norms(self, x: Blob) -> np.ndarray:
+        positions = [1 if self.param.norm_param.across_spatial else size for size in x.shape[2:]]
+        return self.saved("inverse norms", (x.shape[0], 1, *positions))
+
+    def forward(self, bottom: Blobs, top: Blobs) -> None:
+        k, x, inverse = self.kernels, bottom[0].values, self._inverse_norms(bottom[0])
+        k.fill(inverse, 0)
+        k.add_sums(multiply, inverse, x, x)
+        k.apply(inverse_norm, inverse, inverse, self.param.norm_param.eps)
+        k.apply(product_of_three, top[0].values, x, inverse, per_channel(self.gain.values, x.ndim))
+
+    def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        k, x, dy, inverse = self.kernels, bottom[0].values, top[0].grads, self._inverse_norms(bottom[0])
+        if self.gain.learns:
+            k.add_sums(product_of_three, per_channel(self.gain.grads, x.ndim), dy, x, inverse)
+        if propagate_down[0]:
+            gain, projection = per_channel(self.gain.values, x.ndim), self.zeros(*inverse.shape)
+            k.add_sums(product_of_three, projection, dy, x, gain)
+            k.apply(unit_gradient, bottom[0].grads, dy, x, gain, inverse, projection)
+
+
+def to_unit_variance(centred: Value, variance: Value, eps: Value) -> Value:
+    return centred / sqrt(variance + eps)
+
+
+def unit_variance_gradient(dy: Value, y: Value, mean: Value, overlap: Value, variance: Value, eps: Value) -> Value:
+    return (dy - mean - y * overlap) / sqrt(variance + eps)
+
+
+@register()
+class Standardize(Layer):
+    """(x - mean) / sqrt(variance + eps) over the axes from `axis` on: layer, instance and group normalisation."""
+
+    in_place = keeps_channels = True
+    needs_bottom = False
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        param, shape = self.param.standardize_param, bottom[0].shape
+        axis, groups = bottom[0].axis(param.axis), param.group
+        self.require(groups and not shape[axis] % groups, f"group {groups} must divide axis {axis} of {bottom[0]}.")
+        self.split = (*shape[:axis], groups, shape[axis] // groups, *shape[axis + 1 :])
+        self.groups = (*shape[:axis], groups, *[1] * (len(shape) - axis))
+        self.share = groups / max(1, bottom[0].count_from(axis))
+        top[0].reshape(*shape)
+
+    def forward(self, bottom: Blobs, top: Blobs) -> None:
+        k, x, y = self.kernels, bottom[0].values.reshape(self.split), top[0].values.reshape(self.split)
+        mean, variance = self.zeros(*self.groups), self.saved("variance", self.groups)
+        k.add_sums(multiply, mean, x, self.share)
+        k.fill(variance, 0)
+        k.add_sums(centre_and_square, variance, x, mean, self.share, outputs=y)
+        k.apply(to_unit_variance, y, y, variance, self.param.standardize_param.eps)
+
+    def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        dx, dy, y = (array.reshape(self.split) for array in (bottom[0].grads, top[0].grads, top[0].values))
+        means, variance = (self.zeros(*self.groups), self.zeros(*self.groups)), self.saved("variance", self.groups)
+        self.kernels.add_sums(gradient_means, means, dy, y, self.share)
+        self.kernels.apply(unit_variance_gradient, dx, dy, y, *means, variance, self.param.standardize_param.eps)

@@ -1,0 +1,129 @@
+"""Layers that give the same values another shape or order."""
+
+import math
+
+import numpy as np
+
+from pycaffe_lite.layers.base import Blobs, Flags, Layer
+from pycaffe_lite.layers.registry import register
+
+
+class Rearranging(Layer):
+    """Its top holds the values of `view(bottom)`, in C order. Unlike Caffe's, it never shares its bottom's memory."""
+
+    needs_bottom = needs_top = False
+
+    def view(self, array: np.ndarray) -> np.ndarray:
+        return array
+
+    def forward(self, bottom: Blobs, top: Blobs) -> None:
+        self._move(top[0].values, self.view(bottom[0].values))
+
+    def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        self._move(self.view(bottom[0].grads), top[0].grads)
+
+    def _move(self, target: np.ndarray, source: np.ndarray) -> None:
+        if source.shape == target.shape:
+            self.kernels.copy(target, source)
+        elif target.flags.c_contiguous:
+            self.kernels.copy(target.reshape(source.shape), source)
+        else:
+            self.kernels.copy(target, self.kernels.dense(source).reshape(target.shape))
+
+
+@register()
+class Reshape(Rearranging):
+    """Replaces `num_axes` axes from `axis` on with `shape`, in which 0 copies a size and -1 takes what is left."""
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        param, old = self.param.reshape_param, bottom[0].shape
+        start = param.axis if param.axis >= 0 else len(old) + param.axis + 1
+        end = len(old) if param.num_axes == -1 else start + param.num_axes
+        self.require(0 <= start <= end <= len(old), f"axis and num_axes lie outside bottom {bottom[0]}.")
+        sizes = [old[i] if size == 0 and i < len(old) else size for i, size in enumerate(param.shape.dim, start)]
+        shape = [*old[:start], *sizes, *old[end:]]
+        if shape.count(-1) == 1:
+            shape[shape.index(-1)] = bottom[0].count // max(1, -math.prod(shape))
+        fits = math.prod(shape) == bottom[0].count and min(shape, default=0) >= 0
+        self.require(fits, f"shape {tuple(param.shape.dim)} does not fit bottom {bottom[0]}.")
+        top[0].reshape(*shape)
+
+
+@register()
+class Flatten(Rearranging):
+    """Merges the axes from `axis` to `end_axis`."""
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        param, old = self.param.flatten_param, bottom[0].shape
+        start, end = bottom[0].axis(param.axis), bottom[0].axis(param.end_axis) + 1
+        self.require(start <= end, f"axis {param.axis} comes after end_axis {param.end_axis}.")
+        top[0].reshape(*old[:start], math.prod(old[start:end]), *old[end:])
+
+
+@register()
+class Permute(Rearranging):
+    """Puts the axes in `order` first, and the others after them. From the SSD fork."""
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        order, axes = list(self.param.permute_param.order), range(len(bottom[0].shape))
+        self.order = order + [axis for axis in axes if axis not in order]
+        self.require(sorted(self.order) == list(axes), f"order {order} does not fit the axes of bottom {bottom[0]}.")
+        top[0].reshape(*(bottom[0].shape[axis] for axis in self.order))
+
+    def view(self, array: np.ndarray) -> np.ndarray:
+        return array.transpose(self.order)
+
+
+@register()
+class ShuffleChannel(Layer):
+    """Interleaves `group` groups of channels. From ShuffleNet."""
+
+    keeps_channels = True
+    needs_bottom = needs_top = False
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        self.groups, channels = self.param.shuffle_channel_param.group, bottom[0].shape[bottom[0].axis(1)]
+        fits = self.groups and channels % self.groups == 0
+        self.require(fits, f"group {self.groups} must divide the channels of bottom {bottom[0]}.")
+        top[0].reshape(*bottom[0].shape)
+
+    def _pairs(self, x: np.ndarray, y: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Matching slices of the two, as few and so as long as can be."""
+        groups, size = self.groups, x.shape[1] // self.groups
+        if groups <= size:
+            return [(x[:, i * size : (i + 1) * size], y[:, i::groups]) for i in range(groups)]
+        return [(x[:, i::size], y[:, i * groups : (i + 1) * groups]) for i in range(size)]
+
+    def forward(self, bottom: Blobs, top: Blobs) -> None:
+        for x, y in self._pairs(bottom[0].values, top[0].values):
+            self.kernels.copy(y, x)
+
+    def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        for dx, dy in self._pairs(bottom[0].grads, top[0].grads):
+            self.kernels.copy(dx, dy)
+
+
+@register()
+class DarknetReorg(Layer):
+    """Moves `stride` x `stride` pixels into channels, in YOLOv2's scrambled order, which is not space to depth."""
+
+    needs_bottom = needs_top = False
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        self.require_axes(bottom[0], 4)
+        s, (n, c, h, w) = self.param.darknet_reorg_param.stride, bottom[0].shape
+        self.require(s and not (c % s**2 or h % s or w % s), f"stride {s} does not divide bottom {bottom[0]}.")
+        self.split = n, c // s**2, h, s, w, s
+        top[0].reshape(n, c * s**2, h // s, w // s)
+
+    def _views(self, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        moved = x.reshape(self.split).transpose(0, 3, 5, 1, 2, 4)
+        return moved, y.reshape(moved.shape)
+
+    def forward(self, bottom: Blobs, top: Blobs) -> None:
+        with self.kernels.writing(top[0].values, contiguous=True) as y:
+            self.kernels.copy(*self._views(self.kernels.dense(bottom[0].values), y)[::-1])
+
+    def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        with self.kernels.writing(bottom[0].grads, contiguous=True) as dx:
+            self.kernels.copy(*self._views(dx, self.kernels.dense(top[0].grads)))

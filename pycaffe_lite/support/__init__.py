@@ -1,0 +1,1 @@
+"""What every other package may use: the log, paths, ranks and seeds."""
