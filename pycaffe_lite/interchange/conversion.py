@@ -13,7 +13,7 @@ from pycaffe_lite.formats.atomic import check_writable
 from pycaffe_lite.interchange.loading import load
 from pycaffe_lite.interchange.rewrites import folding
 from pycaffe_lite.interchange.rewrites.caffe_writer import write_caffe
-from pycaffe_lite.interchange.rewrites.drafts import copy_of, take_apart
+from pycaffe_lite.interchange.rewrites.parts import copy_of, take_apart
 from pycaffe_lite.layers.input import Input, Parameter
 from pycaffe_lite.net import Arrays, Net
 from pycaffe_lite.support.paths import PathLike

@@ -24,14 +24,14 @@ _FORK_OF = {name: fork for fork, names in _FORKS.items() for name in names.split
 
 def write_caffe(net: Net, prototxt: PathLike, weights: PathLike) -> None:
     """In stock layers wherever they can express the net. Any others are named in a warning and in the prototxt."""
-    drafts = to_stock(net)
-    params = [draft.param for draft in drafts]
+    parts = to_stock(net)
+    params = [part.param for part in parts]
     text = to_text(caffe_pb2.NetParameter(name=net.name, layer=params))
     if needs := sorted({_need(param) for param in params if not is_stock(param)}):
         note = f"Stock Caffe cannot run this net. It needs {', '.join(needs)}."
         logger.warning(note)
         text = f"# {note}\n{text}"
-    layers = [SavedLayer(param.name, param.type, param.bottom, param.top, arrays) for param, arrays in drafts]
+    layers = [SavedLayer(param.name, param.type, param.bottom, param.top, arrays) for param, arrays in parts]
     with atomic_write(prototxt) as temporary:
         temporary.write_bytes(text.encode())
         write_weights(weights, net.name, layers)

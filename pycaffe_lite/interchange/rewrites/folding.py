@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from pycaffe_lite.blob import Blob
-from pycaffe_lite.interchange.builder import Draft
-from pycaffe_lite.interchange.rewrites.drafts import assemble, take_apart
+from pycaffe_lite.interchange.builder import LayerAndWeights
+from pycaffe_lite.interchange.rewrites.parts import assemble, take_apart
 from pycaffe_lite.layers.batch_norm import BatchNorm, Normalization
 from pycaffe_lite.layers.convolution import Deconvolution, Filtering
 from pycaffe_lite.layers.products import InnerProduct
@@ -27,22 +27,22 @@ def statistics(layer: Normalization) -> list[np.ndarray]:
 
 def fold_batchnorm(net: Net) -> Net:
     """A new net. A layer is folded only if it alone reads a convolution's or an inner product's top."""
-    drafts: list[Draft] = []
-    makers: dict[Blob, tuple[Any, Draft]] = {}
-    for node, draft in take_apart(net):
+    parts: list[LayerAndWeights] = []
+    makers: dict[Blob, tuple[Any, LayerAndWeights]] = {}
+    for node, part in take_apart(net):
         maker = [makers.pop(blob, None) for blob in node.bottom][:1]
-        if draft is None:
+        if part is None:
             continue
         if maker and maker[0] and node.layer.is_channel_affine:
             _fold(*maker[0], *_gain_and_bias(node.layer))
-            maker[0][1].param.top[:] = draft.param.top
+            maker[0][1].param.top[:] = part.param.top
             makers[node.top[0]] = maker[0]
             continue
-        drafts.append(draft)
+        parts.append(part)
         is_filtering = isinstance(node.layer, Filtering) and len(node.top) == 1 and node.layer.axis == 1
         if is_filtering or (isinstance(node.layer, InnerProduct) and len(node.top[0].shape) == 2):
-            makers[node.top[0]] = node.layer, draft
-    return assemble(net.name, drafts)
+            makers[node.top[0]] = node.layer, part
+    return assemble(net.name, parts)
 
 
 def _gain_and_bias(layer: Any) -> tuple[np.ndarray, Any]:
@@ -54,10 +54,10 @@ def _gain_and_bias(layer: Any) -> tuple[np.ndarray, Any]:
     return (np.ones_like(first), first) if layer.type == "Bias" else (first, sum(others))
 
 
-def _fold(layer: Any, draft: Draft, gain: np.ndarray, bias: Any) -> None:
-    weight, *old_bias = draft.arrays
+def _fold(layer: Any, part: LayerAndWeights, gain: np.ndarray, bias: Any) -> None:
+    weight, *old_bias = part.arrays
     is_dense = isinstance(layer, InnerProduct)
-    settings = draft.param.inner_product_param if is_dense else draft.param.convolution_param
+    settings = part.param.inner_product_param if is_dense else part.param.convolution_param
     if is_dense and settings.transpose:
         folded = weight * gain
     elif isinstance(layer, Deconvolution):
@@ -65,6 +65,6 @@ def _fold(layer: Any, draft: Draft, gain: np.ndarray, bias: Any) -> None:
         folded = by_group * gain.reshape(layer.groups, 1, -1, 1)
     else:
         folded = weight.reshape(len(gain), -1) * gain[:, None]
-    draft.arrays[:] = [each.astype(np.float32) for each in (folded.reshape(weight.shape), sum(old_bias) * gain + bias)]
+    part.arrays[:] = [each.astype(np.float32) for each in (folded.reshape(weight.shape), sum(old_bias) * gain + bias)]
     settings.bias_term = True
-    draft.param.ClearField("param")  # its weights are no longer another layer's
+    part.param.ClearField("param")  # its weights are no longer another layer's

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from pycaffe_lite.interchange.builder import Draft, NetBuilder
-from pycaffe_lite.interchange.rewrites.drafts import take_apart
+from pycaffe_lite.interchange.builder import LayerAndWeights, NetBuilder
+from pycaffe_lite.interchange.rewrites.parts import take_apart
 from pycaffe_lite.interchange.rewrites.stock_rewrites import REWRITES
 from pycaffe_lite.net import Net
 
@@ -33,35 +33,35 @@ def is_stock(param: Any) -> bool:
     return param.type in STOCK_TYPES and not added_fields(param)
 
 
-def to_stock(net: Net) -> list[Draft]:
+def to_stock(net: Net) -> list[LayerAndWeights]:
     """The net's layers, for its present image size. Those that stock layers cannot express are left as they are."""
-    drafts = _rewrite(net, set())
+    parts = _rewrite(net, set())
     # Where one layer of a fork's type has to stay, nothing is gained by replacing the others.
-    needed = {draft.param.type for draft in drafts} - STOCK_TYPES
-    return _rewrite(net, needed) if needed else drafts
+    needed = {part.param.type for part in parts} - STOCK_TYPES
+    return _rewrite(net, needed) if needed else parts
 
 
-def _rewrite(net: Net, kept_types: set[str]) -> list[Draft]:
+def _rewrite(net: Net, kept_types: set[str]) -> list[LayerAndWeights]:
     builder = NetBuilder(net.layer_dict, net.blobs)
     current: dict[str, str] = {}  # the net's name for a blob -> the name that now holds its values
-    for node, draft in take_apart(net):
-        if draft is None:
+    for node, part in take_apart(net):
+        if part is None:
             continue
-        param, names = draft.param, list(draft.param.top)
+        param, names = part.param, list(part.param.top)
         in_place = set(param.bottom) & set(names)
         param.bottom[:] = [current.get(name, name) for name in param.bottom]
-        builder.scope, builder.origin, first = param.name, param.origin, len(builder.drafts)
+        builder.scope, builder.origin, first = param.name, param.origin, len(builder.layers)
         top = None
         if not is_stock(param) and param.type in REWRITES and param.type not in kept_types and len(names) == 1:
             top = REWRITES[param.type](builder, node, *param.bottom)
         if top is None:
-            del builder.drafts[first:]
+            del builder.layers[first:]
             param.top[:] = [current.get(name, name) if name in in_place else name for name in names]
-            builder.drafts.append(draft)
+            builder.layers.append(part)
             builder.shapes.update((name, blob.shape) for name, blob in zip(param.top, node.top))
         else:
             current[names[0]] = builder.affine(top) if top in param.bottom else top
-            builder.drafts[first].param.name = param.name
+            builder.layers[first].param.name = param.name
     swaps = {name: holder for name, holder in current.items() if name not in net.inputs or name in net.outputs}
     builder.rename(swaps | {holder: name for name, holder in swaps.items()})
-    return builder.drafts
+    return builder.layers

@@ -193,7 +193,7 @@ def binary(s: NetBuilder, node: Node, *xs: str) -> str | None:
         return _with_scalar(s, name, xs[0], param.scalar, param.reverse)
     if name == "POW":
         return None
-    constants = {draft.param.top[0] for draft in s.drafts if draft.param.type == "Parameter"}
+    constants = {part.param.top[0] for part in s.layers if part.param.type == "Parameter"}
     (a, a_shape, a_varies), (b, b_shape, b_varies) = [
         (x, aligned, x not in constants) for x, aligned in zip(xs, node.layer.shapes)
     ][node.layer.order]

@@ -2,17 +2,17 @@
 
 from typing import Any
 
-from pycaffe_lite.interchange.builder import Draft
+from pycaffe_lite.interchange.builder import LayerAndWeights
 from pycaffe_lite.net import Net
 from pycaffe_lite.proto import caffe_pb2
 
 
-def take_apart(net: Net) -> list[tuple[Any, Draft | None]]:
+def take_apart(net: Net) -> list[tuple[Any, LayerAndWeights | None]]:
     """Each node with a copy of its layer, or with None if it is a Split that the net inserted."""
     with net.plan.loans:  # takes in what the user has written to the parameters
         net.reshape()
     originals: dict[str, str] = {}
-    parts: list[tuple[Any, Draft | None]] = []
+    parts: list[tuple[Any, LayerAndWeights | None]] = []
     for node in net.plan.nodes:
         param = caffe_pb2.LayerParameter()
         param.CopyFrom(node.layer.param)
@@ -26,15 +26,15 @@ def take_apart(net: Net) -> list[tuple[Any, Draft | None]]:
         if param.type == "Input":
             param.input_param.ClearField("shape")
             param.input_param.shape.extend(caffe_pb2.BlobShape(dim=blob.shape) for blob in node.top)
-        parts.append((node, Draft(param, [blob.read() for blob in node.layer.blobs])))
+        parts.append((node, LayerAndWeights(param, [blob.read() for blob in node.layer.blobs])))
     return parts
 
 
-def assemble(name: str, drafts: list[Draft]) -> Net:
-    net = Net(caffe_pb2.NetParameter(name=name, layer=[each.param for each in drafts]), "TEST", forward_only=True)
-    net._load([(each.param.name, each.arrays) for each in drafts if each.arrays], name)
+def assemble(name: str, parts: list[LayerAndWeights]) -> Net:
+    net = Net(caffe_pb2.NetParameter(name=name, layer=[each.param for each in parts]), "TEST", forward_only=True)
+    net._load([(each.param.name, each.arrays) for each in parts if each.arrays], name)
     return net
 
 
 def copy_of(net: Net) -> Net:
-    return assemble(net.name, [draft for _, draft in take_apart(net) if draft])
+    return assemble(net.name, [part for _, part in take_apart(net) if part])
