@@ -6,7 +6,6 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from google.protobuf import descriptor_pb2
 from grpc_tools import protoc
@@ -26,7 +25,8 @@ INTRODUCTION = """\
 Every layer type and its settings. `tools/generate_layer_reference.py` writes this page from the layers' docstrings and
 the comments in `proto/caffe.proto`: edit those, and run it.
 
-Any layer's top may have its bottom's name. One that works in place then uses one blob for both."""
+Any layer's top may have its bottom's name. One that works in place then uses one blob for both. Each layer's source
+file is given relative to `pycaffe_lite/`."""
 
 
 class Schema:
@@ -49,14 +49,14 @@ class Schema:
                 self.comments[f"{message.name}.{field.name}"] = by_path[*path, message.FIELD_FIELD_NUMBER, j]
 
     def table(self, name: str) -> str:
-        rows = [
-            f"| `{field.name}` | {self._type(field)} | {f'`{field.default_value}`' * bool(field.default_value)} |"
-            f" {prose(self.comments[f'{name}.{field.name}'])} |"
-            for field in self.messages[name].field
-        ]
-        return "\n".join(["| Field | Type | Default | Meaning |", "| --- | --- | --- | --- |", *rows])
+        rows = ["| Field | Type | Default | Meaning |", "| --- | --- | --- | --- |"]
+        for field in self.messages[name].field:
+            default = f"`{field.default_value}`" if field.default_value else ""
+            meaning = prose(self.comments[f"{name}.{field.name}"])
+            rows.append(f"| `{field.name}` | {self._type(field)} | {default} | {meaning} |")
+        return "\n".join(rows)
 
-    def _type(self, field: Any) -> str:
+    def _type(self, field: Field) -> str:
         if field.type == Field.TYPE_ENUM:
             text = ", ".join(f"`{value.name}`" for value in self.enums[field.type_name].value)
         elif field.type == Field.TYPE_MESSAGE:
@@ -66,7 +66,7 @@ class Schema:
         return f"repeated {text}" if field.label == Field.LABEL_REPEATED else text
 
 
-def message_of(field: Any) -> str:
+def message_of(field: Field) -> str:
     return field.type_name.removeprefix(".caffe.")
 
 
@@ -81,14 +81,24 @@ def prose(text: str) -> str:
 
 
 def count(fewest: int, most: int) -> str:
-    return str(fewest) if fewest == most else f"{fewest} or more" if most == MANY else f"{fewest} to {most}"
+    if fewest == most:
+        return str(fewest)
+    return f"{fewest} or more" if most == MANY else f"{fewest} to {most}"
 
 
-def settings_of(name: str, schema: Schema) -> list[Any]:
+def source_link(cls: type[Layer]) -> str:
+    path = cls.__module__.removeprefix("pycaffe_lite.").replace(".", "/") + ".py"
+    return f"[`{path}`](../pycaffe_lite/{path})"
+
+
+def settings_of(name: str, schema: Schema) -> list[Field]:
     """The fields of LayerParameter that hold this type's settings."""
-    stems = SETTINGS.get(name, []) + ["transform"] * (name in TRANSFORMING_LAYERS)
+    stems = list(SETTINGS.get(name, []))
+    if name in TRANSFORMING_LAYERS:
+        stems.append("transform")
     fields = {field.name: field for field in schema.messages["LayerParameter"].field}
-    return [field for stem in stems if schema.messages[message_of(field := fields[f"{stem}_param"])].field]
+    settings = [fields[f"{stem}_param"] for stem in stems]
+    return [field for field in settings if schema.messages[message_of(field)].field]
 
 
 def sections(schema: Schema) -> Iterator[str]:
@@ -101,7 +111,10 @@ def sections(schema: Schema) -> Iterator[str]:
         cls = built_in[name]
         yield f"### {name}"
         yield from map(prose, inspect.cleandoc(cls.__doc__ or "").split("\n\n"))
-        yield f"Bottoms: {count(*cls.bottoms)}. Tops: {count(*cls.tops)}. In place: {'yes' if cls.in_place else 'no'}."
+        yield (
+            f"Bottoms: {count(*cls.bottoms)}. Tops: {count(*cls.tops)}. In place: {'yes' if cls.in_place else 'no'}."
+            f" Source: {source_link(cls)}."
+        )
         for field in fields:
             if message_of(field) in shown:
                 yield from (f"`{field.name}`:", schema.table(message_of(field)))
