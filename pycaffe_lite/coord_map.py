@@ -4,14 +4,13 @@ A map is (axis, scale, shift): position x on the axes after `axis` goes to scale
 """
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.net_spec import Function, Top, layers
 
-Map = tuple[int | None, Any, Any]
+Map = tuple[int | None, np.ndarray | float, np.ndarray | float]
 
 PASS_THROUGH_LAYERS = [
     *("AbsVal", "BNLL", "Clip", "ELU", "Exp", "Log", "Power", "PReLU", "ReLU", "ReLU6", "Sigmoid", "Swish", "TanH"),
@@ -91,8 +90,10 @@ def _ancestors(top: Top) -> Iterator[tuple[Top, Map]]:
             step = coord_map(current.fn)
         except UndefinedMapException:
             continue
-        # A Crop takes only a size from its second bottom.
-        for bottom in current.fn.inputs[: 1 if current.fn.type_name == "Crop" else None]:
+        bottoms = current.fn.inputs
+        if current.fn.type_name == "Crop":  # it takes only a size from its second bottom
+            bottoms = bottoms[:1]
+        for bottom in bottoms:
             if bottom not in maps:
                 maps[bottom] = compose(maps[current], step)
                 queue.append(bottom)

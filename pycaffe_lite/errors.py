@@ -7,7 +7,7 @@ from types import ModuleType
 
 
 class CaffeError(Exception):
-    """Says where (`file:line`, a layer, a record), what is wrong and, on a second line, the likely mend."""
+    """Says where (`file:line`, a layer, a record), what is wrong and, on a second line, the likely fix."""
 
     def __init__(self, message: str, *, where: object = "", hint: str = "") -> None:
         super().__init__(message)

@@ -1,9 +1,9 @@
 """Writes the nets and solvers in models/. Run it after changing a definition here."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from google.protobuf import text_format
 
@@ -28,11 +28,18 @@ class Builder:
         self.spec[name] = top
         return top
 
-    def learning(self, **settings: Any) -> dict[str, Any]:
+    def learning(self, **settings: object) -> dict[str, object]:
         return settings if self.training else {}
 
     def conv(
-        self, name: str, x: Top, outputs: int, kernel: int, stride: int = 1, filler: Any = MSRA, **more: Any
+        self,
+        name: str,
+        x: Top,
+        outputs: int,
+        kernel: int,
+        stride: int = 1,
+        filler: Mapping[str, object] = MSRA,
+        **more: object,
     ) -> Top:
         defaults = {"stride": 1, "pad": 0, "group": 1}
         settings = {"stride": stride, "pad": kernel // 2, **more, **self.learning(weight_filler=filler)}
@@ -42,24 +49,24 @@ class Builder:
     def relu(self, name: str, x: Top) -> Top:
         return self.add(name, L.ReLU(x, in_place=True))
 
-    def conv_relu(self, name: str, *arguments: Any, **more: Any) -> Top:
-        return self.relu(f"{name}_relu", self.conv(name, *arguments, **more))
+    def conv_relu(self, name: str, x: Top, outputs: int, kernel: int, stride: int = 1, **more: object) -> Top:
+        return self.relu(f"{name}_relu", self.conv(name, x, outputs, kernel, stride, **more))
 
-    def conv_norm(self, name: str, *arguments: Any, **more: Any) -> Top:
-        x = self.conv(name, *arguments, bias_term=False, **more)
+    def conv_norm(self, name: str, x: Top, outputs: int, kernel: int, stride: int = 1, **more: object) -> Top:
+        x = self.conv(name, x, outputs, kernel, stride, bias_term=False, **more)
         x = self.add(f"{name}_bn", L.BatchNorm(x, in_place=True, **self.learning(moving_average_fraction=0.9)))
         return self.add(f"{name}_scale", L.Scale(x, in_place=True, bias_term=True))
 
-    def conv_norm_relu(self, name: str, *arguments: Any, **more: Any) -> Top:
-        return self.relu(f"{name}_relu", self.conv_norm(name, *arguments, **more))
+    def conv_norm_relu(self, name: str, x: Top, outputs: int, kernel: int, stride: int = 1, **more: object) -> Top:
+        return self.relu(f"{name}_relu", self.conv_norm(name, x, outputs, kernel, stride, **more))
 
-    def pool(self, name: str, x: Top, kernel: int, method: str = "MAX", **more: Any) -> Top:
+    def pool(self, name: str, x: Top, kernel: int, method: str = "MAX", **more: object) -> Top:
         return self.add(name, L.Pooling(x, pool=method, kernel_size=kernel, stride=2, **more))
 
     def global_pool(self, name: str, x: Top) -> Top:
         return self.add(name, L.Pooling(x, pool="AVE", global_pooling=True))
 
-    def dense(self, name: str, x: Top, outputs: int, filler: Any = SMALL, **more: Any) -> Top:
+    def dense(self, name: str, x: Top, outputs: int, filler: Mapping[str, object] = SMALL, **more: object) -> Top:
         return self.add(name, L.InnerProduct(x, num_output=outputs, **self.learning(weight_filler=filler), **more))
 
     def dropout(self, name: str, x: Top) -> Top:
@@ -149,13 +156,13 @@ FED_FROM_ARRAYS = {
 }
 
 
-def deploy_net(model: Model) -> Any:
+def deploy_net(model: Model) -> caffe_pb2.NetParameter:
     b = Builder(training=False)
     b.add("prob", L.Softmax(model.body(b, b.add("data", L.Input(shape={"dim": [1, *model.image]})))))
     return b.spec.to_proto()
 
 
-def train_net(model: Model) -> Any:
+def train_net(model: Model) -> caffe_pb2.NetParameter:
     b = Builder(training=True)
     n = b.spec
     n.data, n.label = L.Input(shape=[{"dim": [model.batch, *model.image]}, {"dim": [model.batch]}], ntop=2)
@@ -163,7 +170,7 @@ def train_net(model: Model) -> Any:
     return n.to_proto()
 
 
-def lenet_train_test() -> Any:
+def lenet_train_test() -> caffe_pb2.NetParameter:
     def mnist(phase: str, part: str, batch: int) -> Builder:
         b = Builder(training=True)
         source = {"source": f"data/{part}-images-idx3-ubyte.gz", "batch_size": batch}
@@ -182,14 +189,14 @@ def lenet_train_test() -> Any:
     return net
 
 
-def net_text(name: str, net: Any, one_line: bool = True) -> str:
+def net_text(name: str, net: caffe_pb2.NetParameter, one_line: bool = True) -> str:
     if not one_line:
         return f'name: "{name}"\n{text_format.MessageToString(net)}'
     lines = [f"layer {{ {text_format.MessageToString(layer, as_one_line=True)} }}\n" for layer in net.layer]
     return f'name: "{name}"\n{"".join(lines)}'
 
 
-def solver_text(**settings: Any) -> str:
+def solver_text(**settings: object) -> str:
     solver = caffe_pb2.SolverParameter()
     for key, value in {"momentum": 0.9, "weight_decay": 0.0005, "random_seed": 1, **settings}.items():
         assign_proto(solver, key, value)

@@ -11,7 +11,7 @@ from pycaffe_lite.layers.registry import register
 
 @register()
 class Accuracy(Layer):
-    """The share of labels that are among the `top_k` best scores. A second top has it for each class."""
+    """The fraction of labels that are among the `top_k` best scores. A second top has it for each class."""
 
     bottoms, tops = (2, 2), (1, 2)
     on_host = True
@@ -35,10 +35,11 @@ class Accuracy(Layer):
         counted = labels != ignored
         scores = np.moveaxis(bottom[0].read(), self.axis, -1).reshape(-1, self.classes)[counted]
         labels = labels[counted]
-        right = scores[np.arange(len(labels)), labels][:, None]
+        label_scores = scores[np.arange(len(labels)), labels][:, None]
         # As in Caffe 1.0, a tie goes to the higher class. A score that is NaN never counts as right.
-        beaten_by = np.where(np.arange(self.classes) > labels[:, None], ~(scores < right), scores > right).sum(1)
-        hits = (beaten_by < param.top_k) & ~np.isnan(right[:, 0])
+        is_higher_class = np.arange(self.classes) > labels[:, None]
+        beaten_by = np.where(is_higher_class, ~(scores < label_scores), scores > label_scores).sum(1)
+        hits = (beaten_by < param.top_k) & ~np.isnan(label_scores[:, 0])
         top[0].write(hits.sum() / max(1, len(hits)))
         for blob in top[1:]:
             blob.write(np.bincount(labels, hits, self.classes) / np.bincount(labels, None, self.classes).clip(1))

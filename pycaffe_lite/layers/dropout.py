@@ -15,7 +15,7 @@ def drop(x: Value, noise: Value, ratio: Value, scale: Value) -> Value:
 
 @register()
 class Dropout(Layer):
-    """In training, zeroes a random share of the values and scales up the rest."""
+    """In training, zeroes a random fraction of the values and scales up the rest."""
 
     in_place = keeps_channels = True
     needs_bottom = needs_top = False

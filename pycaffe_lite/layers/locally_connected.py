@@ -1,4 +1,4 @@
-"""A convolution with other weights at each position."""
+"""A convolution with separate weights at each position."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from pycaffe_lite.layers.registry import register
 
 @register()
 class LocallyConnected(Layer):
-    """A 1 x 1 convolution with its own weights and bias at each pixel. After Im2col, it is Darknet's local."""
+    """A 1 x 1 convolution with its own weights and bias at each pixel. After Im2col, it is Darknet's `[local]`."""
 
     needs_top = False
 
@@ -17,17 +17,18 @@ class LocallyConnected(Layer):
         self.require_axes(bottom[0], 4)
         param, (_, channels, height, width) = self.param.inner_product_param, bottom[0].shape
         self.require(param.num_output, "num_output must be positive.")
-        self.sample = bottom[0].shape[1:]
+        self.sample_shape = bottom[0].shape[1:]
         self.weight = self.add_blob((height * width * param.num_output, channels), param.weight_filler)
         self.bias = self.add_blob((param.num_output, height, width), param.bias_filler)
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
-        self.require(bottom[0].shape[1:] == self.sample, f"bottom {bottom[0]} must be {self.sample} a sample.")
+        fits = bottom[0].shape[1:] == self.sample_shape
+        self.require(fits, f"bottom {bottom[0]} must be {self.sample_shape} a sample.")
         top[0].reshape(bottom[0].num, *self.bias.shape)
 
     def _views(self, x: np.ndarray, weight: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, ...]:
         """On common axes: images, rows, columns, outputs, inputs."""
-        by_pixel = weight.reshape(*self.sample[1:], len(self.bias.values), self.sample[0])
+        by_pixel = weight.reshape(*self.sample_shape[1:], len(self.bias.values), self.sample_shape[0])
         return np.moveaxis(x, 1, -1)[:, :, :, None], by_pixel, np.moveaxis(y, 1, -1)[..., None]
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:

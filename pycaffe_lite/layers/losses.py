@@ -1,7 +1,7 @@
-"""Losses, and what they share. The detectors' own are in `detection/`."""
+"""Losses: their base classes, then those on pairs, on targets and on class labels. Detectors' are in `detection/`."""
 
 import math
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
@@ -14,6 +14,12 @@ from pycaffe_lite.layers.base import Blobs, Flags, Layer
 from pycaffe_lite.layers.labels import check_indices, label_shape
 from pycaffe_lite.layers.registry import register
 from pycaffe_lite.layers.softmax import softmax
+
+# Caffe's floors under a probability, before its logarithm is taken. They set the largest loss, so both are kept.
+SOFTMAX_LOG_FLOOR = float(np.finfo(np.float32).tiny)  # SoftmaxWithLoss
+LOG_FLOOR = 1e-20  # InfogainLoss and MultinomialLogisticLoss
+
+DISTANCE_EPS = 1e-4  # Caffe adds it to the distance that ContrastiveLoss's gradient divides by
 
 
 def divide(total: Value, divisor: Value) -> Value:
@@ -49,7 +55,9 @@ class Loss(Layer):
         """`blob`'s values in `model`'s shape."""
         return blob.values if blob.shape == model.shape else self.kernels.dense(blob.values).reshape(model.shape)
 
-    def total(self, top: Blob, divisor: np.ndarray | float, formula: Any, *inputs: np.ndarray | float) -> None:
+    def total(
+        self, top: Blob, divisor: np.ndarray | float, formula: Callable[..., Value], *inputs: np.ndarray | float
+    ) -> None:
         """top = the sum of formula(*inputs), over a divisor of at least 1."""
         total = self.zeros()
         self.kernels.add_sums(formula, total, *inputs)
@@ -85,69 +93,6 @@ class NormalizedLoss(Loss):
         return {"BATCH_SIZE": samples, "NONE": 1}.get(self.normalization, labels.size)
 
 
-SMALLEST = float(np.finfo(np.float32).tiny)
-
-
-@formula
-def one_hot(label: Value, number: Value) -> Value:
-    """Like Caffe, this drops a label's fraction."""
-    return where((label >= number) & (label < number + 1), 1, 0)
-
-
-def log_loss(probability: Value, label: Value, number: Value, ignored: Value) -> Value:
-    return -log(maximum(SMALLEST, probability)) * one_hot(label, number) * one_if_counted(label, ignored)
-
-
-def log_loss_gradient(probability: Value, label: Value, number: Value, ignored: Value, factor: Value) -> Value:
-    return (probability - one_hot(label, number)) * one_if_counted(label, ignored) * factor
-
-
-class ClassLoss(NormalizedLoss):
-    """A loss on scores with one axis of classes, and a label for each position along the others."""
-
-    def reshape_for_classes(self, bottom: Blobs, axis: int) -> None:
-        self.axis = bottom[0].axis(axis)
-        self.classes, self.samples = bottom[0].shape[self.axis], math.prod(bottom[0].shape[: self.axis])
-        self.label_shape = label_shape(self, bottom[0], bottom[1], self.axis)
-
-    def labels(self, bottom: Blobs) -> tuple[np.ndarray, np.ndarray]:
-        """The labels and the class numbers, both lined up with the scores."""
-        numbers = np.arange(self.classes).reshape(-1, *[1] * len(self.label_shape[self.axis + 1 :]))
-        return self.kernels.dense(bottom[1].values).reshape(self.label_shape), self.kernels.constant(numbers)
-
-    def check_labels(self, bottom: Blobs) -> None:
-        recording.on_host(lambda: check_indices(self, bottom[1], self.classes, ignored=self.ignored))
-
-
-@register()
-class SoftmaxWithLoss(ClassLoss):
-    """The mean of -log(softmax of the right class). A second top takes the probabilities."""
-
-    tops = 1, 2
-
-    def reshape(self, bottom: Blobs, top: Blobs) -> None:
-        super().reshape(bottom, top)
-        self.reshape_for_classes(bottom, self.param.softmax_param.axis)
-        for blob in top[1:]:
-            blob.reshape(*bottom[0].shape)
-
-    def forward(self, bottom: Blobs, top: Blobs) -> None:
-        probabilities, (labels, numbers) = self.saved("probabilities", bottom[0].shape), self.labels(bottom)
-        softmax(self, probabilities, bottom[0].values, self.axis)
-        self.total(top[0], self.divisor(labels, self.samples), log_loss, probabilities, labels, numbers, self.ignored)
-        for blob in top[1:]:
-            self.kernels.copy(blob.values, probabilities)
-        self.check_labels(bottom)
-
-    def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
-        probabilities, (labels, numbers) = self.saved("probabilities", bottom[0].shape), self.labels(bottom)
-        factor = self.factor(top[0], self.divisor(labels, self.samples))
-        self.kernels.apply(log_loss_gradient, bottom[0].grads, probabilities, labels, numbers, self.ignored, factor)
-
-
-SMALLEST_PROBABILITY = 1e-20
-
-
 def half_squared_difference(a: Value, b: Value) -> Value:
     return 0.5 * (a - b) * (a - b)
 
@@ -166,7 +111,7 @@ class PairLoss(Loss):
         super().reshape(bottom, top)
         self.require_same_samples(bottom)
 
-    def pull_apart(self, bottom: Blobs, propagate_down: Flags, factor: np.ndarray) -> None:
+    def backward_difference(self, bottom: Blobs, propagate_down: Flags, factor: np.ndarray) -> None:
         """Gives each bottom `factor` times its difference from the other. The factor may differ between samples."""
         for blob, other, propagate in zip(bottom, (bottom[1], bottom[0]), propagate_down):
             if propagate:
@@ -183,18 +128,18 @@ class EuclideanLoss(PairLoss):
         self.total(top[0], a.shape[0], half_squared_difference, a.values, self.like(b, a))
 
     def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
-        self.pull_apart(bottom, propagate_down, self.factor(top[0], bottom[0].shape[0]))
+        self.backward_difference(bottom, propagate_down, self.factor(top[0], bottom[0].shape[0]))
 
 
-def contrast(half_square: Value, similar: Value, margin: Value, legacy: Value) -> Value:
+def contrastive_loss(half_square: Value, similar: Value, margin: Value, legacy: Value) -> Value:
     gap = maximum(0, margin - where(legacy > 0, 2 * half_square, sqrt(2 * half_square)))
     return where(abs(similar) >= 1, half_square, 0.5 * where(legacy > 0, gap, gap * gap))
 
 
-def contrast_gradient(half_square: Value, similar: Value, margin: Value, legacy: Value, factor: Value) -> Value:
+def contrastive_loss_gradient(half_square: Value, similar: Value, margin: Value, legacy: Value, factor: Value) -> Value:
     distance = sqrt(2 * half_square)
     gap = margin - where(legacy > 0, 2 * half_square, distance)
-    push = where(gap > 0, where(legacy > 0, -1, -gap / (distance + 1e-4)), 0)  # the 1e-4 is Caffe's
+    push = where(gap > 0, where(legacy > 0, -1, -gap / (distance + DISTANCE_EPS)), 0)
     return factor * where(abs(similar) >= 1, 1, push)
 
 
@@ -206,9 +151,8 @@ class ContrastiveLoss(PairLoss):
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         super().reshape(bottom, top)
-        self.require(
-            bottom[2].count == bottom[0].shape[0], f"bottom {bottom[2]} needs a label for each of {bottom[0]}."
-        )
+        pairs, labels = bottom[0], bottom[2]
+        self.require(labels.count == pairs.shape[0], f"bottom {labels} needs a label for each of {pairs}.")
 
     def _terms(self, bottom: Blobs) -> tuple[np.ndarray, np.ndarray, float, float]:
         (a, b, similar), param = bottom, self.param.contrastive_loss_param
@@ -218,12 +162,12 @@ class ContrastiveLoss(PairLoss):
         return half_squares, self.kernels.dense(similar.values).reshape(-1), param.margin, param.legacy_version
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
-        self.total(top[0], bottom[0].shape[0], contrast, *self._terms(bottom))
+        self.total(top[0], bottom[0].shape[0], contrastive_loss, *self._terms(bottom))
 
     def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
         factors = self.temporary(bottom[0].shape[0])
-        self.kernels.apply(contrast_gradient, factors, *self._terms(bottom), self.factor(top[0], len(factors)))
-        self.pull_apart(bottom, propagate_down, factors)
+        self.kernels.apply(contrastive_loss_gradient, factors, *self._terms(bottom), self.factor(top[0], len(factors)))
+        self.backward_difference(bottom, propagate_down, factors)
 
 
 def cross_entropy(x: Value, target: Value, ignored: Value) -> Value:
@@ -254,11 +198,134 @@ class SigmoidCrossEntropyLoss(NormalizedLoss):
         self.kernels.apply(cross_entropy_gradient, bottom[0].grads, x, targets, self.ignored, factor)
 
 
+@formula
+def one_hot(label: Value, class_index: Value) -> Value:
+    """Like Caffe, this drops a label's fraction."""
+    return where((label >= class_index) & (label < class_index + 1), 1, 0)
+
+
+class ClassLoss(NormalizedLoss):
+    """A loss on scores with one axis of classes, and a label for each position along the others."""
+
+    def reshape_for_classes(self, bottom: Blobs, axis: int) -> None:
+        self.axis = bottom[0].axis(axis)
+        self.classes, self.samples = bottom[0].shape[self.axis], math.prod(bottom[0].shape[: self.axis])
+        self.label_shape = label_shape(self, bottom[0], bottom[1], self.axis)
+
+    def labels(self, bottom: Blobs) -> tuple[np.ndarray, np.ndarray]:
+        """The labels and the class indices, both lined up with the scores."""
+        class_indices = np.arange(self.classes).reshape(-1, *[1] * len(self.label_shape[self.axis + 1 :]))
+        return self.kernels.dense(bottom[1].values).reshape(self.label_shape), self.kernels.constant(class_indices)
+
+    def check_labels(self, bottom: Blobs) -> None:
+        recording.on_host(lambda: check_indices(self, bottom[1], self.classes, ignored=self.ignored))
+
+
+def softmax_loss(probability: Value, label: Value, class_index: Value, ignored: Value) -> Value:
+    return -log(maximum(SOFTMAX_LOG_FLOOR, probability)) * one_hot(label, class_index) * one_if_counted(label, ignored)
+
+
+def softmax_loss_gradient(probability: Value, label: Value, class_index: Value, ignored: Value, factor: Value) -> Value:
+    return (probability - one_hot(label, class_index)) * one_if_counted(label, ignored) * factor
+
+
+@register()
+class SoftmaxWithLoss(ClassLoss):
+    """The mean of -log(softmax of the right class). A second top takes the probabilities."""
+
+    tops = 1, 2
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        super().reshape(bottom, top)
+        self.reshape_for_classes(bottom, self.param.softmax_param.axis)
+        for blob in top[1:]:
+            blob.reshape(*bottom[0].shape)
+
+    def forward(self, bottom: Blobs, top: Blobs) -> None:
+        probabilities = self.saved("probabilities", bottom[0].shape)
+        labels, class_indices = self.labels(bottom)
+        softmax(self, probabilities, bottom[0].values, self.axis)
+        divisor = self.divisor(labels, self.samples)
+        self.total(top[0], divisor, softmax_loss, probabilities, labels, class_indices, self.ignored)
+        for blob in top[1:]:
+            self.kernels.copy(blob.values, probabilities)
+        self.check_labels(bottom)
+
+    def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        probabilities = self.saved("probabilities", bottom[0].shape)
+        labels, class_indices = self.labels(bottom)
+        factor = self.factor(top[0], self.divisor(labels, self.samples))
+        self.kernels.apply(
+            softmax_loss_gradient, bottom[0].grads, probabilities, labels, class_indices, self.ignored, factor
+        )
+
+
+@formula
+def weighted_log_loss(probability: Value, weight: Value) -> Value:
+    return -weight * log(maximum(LOG_FLOOR, probability))
+
+
+def counted_one_hot(label: Value, class_index: Value, ignored: Value) -> Value:
+    return one_hot(label, class_index) * one_if_counted(label, ignored)
+
+
+def infogain_gradient(probability: Value, weight: Value, total: Value, factor: Value) -> Value:
+    return (probability * total - weight) * factor
+
+
+@register()
+class InfogainLoss(ClassLoss):
+    """SoftmaxWithLoss, with row `label` of a matrix, from a file or a third bottom, in place of the one-hot label."""
+
+    bottoms, tops = (2, 3), (1, 2)
+
+    def setup(self, bottom: Blobs, top: Blobs) -> None:
+        super().setup(bottom, top)
+        if len(bottom) == 2:
+            source = self.param.infogain_loss_param.source
+            self.require(source, "it needs a third bottom, or infogain_loss_param.source.")
+            values = read_blob_file(self.find(source))
+            self.matrix = Blob(source, values.shape)
+            self.matrix.data_tensor.fill_with(lambda shape: values)
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        super().reshape(bottom, top)
+        self.reshape_for_classes(bottom, self.param.infogain_loss_param.axis)
+        matrix = bottom[2] if len(bottom) == 3 else self.matrix
+        self.require(matrix.count == self.classes**2, f"matrix {matrix} must be {self.classes} x {self.classes}.")
+        for blob in top[1:]:
+            blob.reshape(*bottom[0].shape)
+
+    def _weights(self, bottom: Blobs) -> np.ndarray:
+        """Each label's row of the matrix, lined up with the scores."""
+        k, shape, matrix = self.kernels, bottom[0].shape, bottom[2] if len(bottom) == 3 else self.matrix
+        one_hots, rows = k.temporary((2, *shape[: self.axis], *shape[self.axis + 1 :], self.classes))
+        k.apply(counted_one_hot, np.moveaxis(one_hots, -1, self.axis), *self.labels(bottom), self.ignored)
+        k.matrix_product(*(a.reshape(-1, self.classes) for a in (rows, one_hots, k.dense(matrix.values))))
+        return np.moveaxis(rows, -1, self.axis)
+
+    def forward(self, bottom: Blobs, top: Blobs) -> None:
+        probabilities = self.saved("probabilities", bottom[0].shape)
+        softmax(self, probabilities, bottom[0].values, self.axis)
+        divisor = self.divisor(self.labels(bottom)[0], self.samples)
+        self.total(top[0], divisor, weighted_log_loss, probabilities, self._weights(bottom))
+        for blob in top[1:]:
+            self.kernels.copy(blob.values, probabilities)
+        self.check_labels(bottom)
+
+    def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        weights, totals = self._weights(bottom), self.zeros(*self.label_shape)
+        self.kernels.add_sums(identity, totals, weights)
+        factor = self.factor(top[0], self.divisor(self.labels(bottom)[0], self.samples))
+        probabilities = self.saved("probabilities", bottom[0].shape)
+        self.kernels.apply(infogain_gradient, bottom[0].grads, probabilities, weights, totals, factor)
+
+
 class SampleLoss(ClassLoss):
     """One label a sample, and all the sample's values as its classes."""
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
-        self.ignored = np.nan
+        self.ignored = math.nan
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         super().reshape(bottom, top)
@@ -270,19 +337,40 @@ class SampleLoss(ClassLoss):
         return labels, self.kernels.constant(np.arange(self.classes).reshape(bottom[0].shape[1:]))
 
 
+def multinomial_loss(probability: Value, label: Value, class_index: Value) -> Value:
+    return weighted_log_loss(probability, one_hot(label, class_index))
+
+
+def multinomial_loss_gradient(probability: Value, label: Value, class_index: Value, factor: Value) -> Value:
+    return -one_hot(label, class_index) * factor / maximum(LOG_FLOOR, probability)
+
+
+@register()
+class MultinomialLogisticLoss(SampleLoss):
+    """The mean of -log(probability of the right class), for a bottom that already holds probabilities."""
+
+    def forward(self, bottom: Blobs, top: Blobs) -> None:
+        self.total(top[0], self.samples, multinomial_loss, bottom[0].values, *self.labels(bottom))
+        self.check_labels(bottom)
+
+    def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        terms = bottom[0].values, *self.labels(bottom), self.factor(top[0], self.samples)
+        self.kernels.apply(multinomial_loss_gradient, bottom[0].grads, *terms)
+
+
 @formula
-def shortfall(x: Value, label: Value, number: Value) -> Value:
-    return maximum(0, 1 + x * (1 - 2 * one_hot(label, number)))
+def margin_violation(x: Value, label: Value, class_index: Value) -> Value:
+    return maximum(0, 1 + x * (1 - 2 * one_hot(label, class_index)))
 
 
-def hinge(x: Value, label: Value, number: Value, squared: Value) -> Value:
-    gap = shortfall(x, label, number)
+def hinge(x: Value, label: Value, class_index: Value, squared: Value) -> Value:
+    gap = margin_violation(x, label, class_index)
     return where(squared > 0, gap * gap, gap)
 
 
-def hinge_gradient(x: Value, label: Value, number: Value, squared: Value, factor: Value) -> Value:
-    gap = shortfall(x, label, number)
-    return where(squared > 0, 2 * gap, where(gap > 0, 1, 0)) * (1 - 2 * one_hot(label, number)) * factor
+def hinge_gradient(x: Value, label: Value, class_index: Value, squared: Value, factor: Value) -> Value:
+    gap = margin_violation(x, label, class_index)
+    return where(squared > 0, 2 * gap, where(gap > 0, 1, 0)) * (1 - 2 * one_hot(label, class_index)) * factor
 
 
 @register()
@@ -299,86 +387,3 @@ class HingeLoss(SampleLoss):
 
     def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
         self.kernels.apply(hinge_gradient, bottom[0].grads, *self._terms(bottom), self.factor(top[0], self.samples))
-
-
-@formula
-def surprise(probability: Value, weight: Value) -> Value:
-    return -weight * log(maximum(SMALLEST_PROBABILITY, probability))
-
-
-def label_surprise(probability: Value, label: Value, number: Value) -> Value:
-    return surprise(probability, one_hot(label, number))
-
-
-def label_surprise_gradient(probability: Value, label: Value, number: Value, factor: Value) -> Value:
-    return -one_hot(label, number) * factor / maximum(SMALLEST_PROBABILITY, probability)
-
-
-@register()
-class MultinomialLogisticLoss(SampleLoss):
-    """The mean of -log(probability of the right class), for a bottom that already holds probabilities."""
-
-    def forward(self, bottom: Blobs, top: Blobs) -> None:
-        self.total(top[0], self.samples, label_surprise, bottom[0].values, *self.labels(bottom))
-        self.check_labels(bottom)
-
-    def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
-        terms = bottom[0].values, *self.labels(bottom), self.factor(top[0], self.samples)
-        self.kernels.apply(label_surprise_gradient, bottom[0].grads, *terms)
-
-
-def counted_one_hot(label: Value, number: Value, ignored: Value) -> Value:
-    return one_hot(label, number) * one_if_counted(label, ignored)
-
-
-def infogain_gradient(probability: Value, weight: Value, total: Value, factor: Value) -> Value:
-    return (probability * total - weight) * factor
-
-
-@register()
-class InfogainLoss(ClassLoss):
-    """SoftmaxWithLoss, with row `label` of a matrix in place of the one-hot label. A file or a third bottom has it."""
-
-    bottoms, tops = (2, 3), (1, 2)
-
-    def setup(self, bottom: Blobs, top: Blobs) -> None:
-        super().setup(bottom, top)
-        if len(bottom) == 2:
-            self.require(
-                self.param.infogain_loss_param.source, "it needs a third bottom, or infogain_loss_param.source."
-            )
-            values = read_blob_file(self.find(self.param.infogain_loss_param.source))
-            self.matrix = Blob(self.param.infogain_loss_param.source, values.shape)
-            self.matrix.data_tensor.fill_with(lambda shape: values)
-
-    def reshape(self, bottom: Blobs, top: Blobs) -> None:
-        super().reshape(bottom, top)
-        self.reshape_for_classes(bottom, self.param.infogain_loss_param.axis)
-        matrix = bottom[2] if len(bottom) == 3 else self.matrix
-        self.require(matrix.count == self.classes**2, f"matrix {matrix} must be {self.classes} x {self.classes}.")
-        for blob in top[1:]:
-            blob.reshape(*bottom[0].shape)
-
-    def _weights(self, bottom: Blobs) -> np.ndarray:
-        """Each label's row of the matrix, lined up with the scores."""
-        k, shape, matrix = self.kernels, bottom[0].shape, bottom[2] if len(bottom) == 3 else self.matrix
-        picks, rows = k.temporary((2, *shape[: self.axis], *shape[self.axis + 1 :], self.classes))
-        k.apply(counted_one_hot, np.moveaxis(picks, -1, self.axis), *self.labels(bottom), self.ignored)
-        k.matrix_product(*(a.reshape(-1, self.classes) for a in (rows, picks, k.dense(matrix.values))))
-        return np.moveaxis(rows, -1, self.axis)
-
-    def forward(self, bottom: Blobs, top: Blobs) -> None:
-        probabilities = self.saved("probabilities", bottom[0].shape)
-        softmax(self, probabilities, bottom[0].values, self.axis)
-        divisor = self.divisor(self.labels(bottom)[0], self.samples)
-        self.total(top[0], divisor, surprise, probabilities, self._weights(bottom))
-        for blob in top[1:]:
-            self.kernels.copy(blob.values, probabilities)
-        self.check_labels(bottom)
-
-    def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
-        weights, totals = self._weights(bottom), self.zeros(*self.label_shape)
-        self.kernels.add_sums(identity, totals, weights)
-        factor = self.factor(top[0], self.divisor(self.labels(bottom)[0], self.samples))
-        probabilities = self.saved("probabilities", bottom[0].shape)
-        self.kernels.apply(infogain_gradient, bottom[0].grads, probabilities, weights, totals, factor)
