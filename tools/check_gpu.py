@@ -51,6 +51,11 @@ def products(k: Any, new: Any, rows: int, terms: int, columns: int) -> None:
     k.matrix_product(new(rows, columns), new(terms, rows).T, new(terms, columns), True)
 
 
+def stacked_products(k: Any, new: Any, stack: tuple, rows: int, terms: int, columns: int) -> None:
+    k.matrix_product(new(*stack, rows, columns), new(*stack, rows, terms), new(*stack[1:], columns, terms).mT)
+    k.matrix_product(new(*stack, rows, columns), new(terms, rows).T, new(*stack, terms, columns), True)
+
+
 def pooling(k: Any, new: Any, x: tuple, pooled: tuple, window: Window) -> None:
     y = *x[:2], *pooled
     k.max_pool(new(*y), new(*x), window)
@@ -85,6 +90,7 @@ def across_channels(k: Any, new: Any, shape: tuple) -> None:
     for axis in 1, 2:
         y, z, x = (np.moveaxis(new(*shape), axis, -1) for _ in range(3))
         k.softmax(y, x)
+        k.layer_norm(np.moveaxis(new(*shape), axis, -1), x, new(shape[axis]), new(shape[axis]), 1e-5)
         k.neighbour_sums(z, x, 5)
 
 
@@ -102,6 +108,7 @@ SMALL_CASES: dict[str, Case] = {
     "depthwise convolution": _convolution((2, 2, 13, 11), 2, (3, 1, 1, 1), groups=2),
     "long product": partial(products, rows=5, terms=261, columns=3),
     "wide product": partial(products, rows=20, terms=8, columns=13),
+    "stacked products": partial(stacked_products, stack=(2, 3), rows=5, terms=6, columns=4),
     "pooling": partial(pooling, x=(2, 3, 6, 5), pooled=(4, 3), window=Window((3, 2), (2, 2), (1, 0), (1, 1))),
     "pooling with gaps": partial(pooling, x=(1, 2, 6, 7), pooled=(3, 3), window=Window((1, 2), (3, 3), (0, 0), (1, 1))),
     "formulas": partial(pointwise, shape=(2, 3, 3, 2)),

@@ -9,12 +9,24 @@ import numpy as np
 from pycaffe_lite.kernels import backend
 from pycaffe_lite.kernels.recording import Result, state
 
+Arrays = np.ndarray | Sequence[np.ndarray]
 Allocator = Callable[[tuple[int, ...]], np.ndarray]
 Copier = Callable[[np.ndarray, np.ndarray], None]
 
 
 def address(array: np.ndarray) -> int:
     return array.ctypes.data
+
+
+def as_list(arrays: Arrays) -> list[np.ndarray]:
+    return [arrays] if isinstance(arrays, np.ndarray) else list(arrays)
+
+
+def require_type(dtype: type, *arrays: np.ndarray) -> None:
+    """Kernels see only addresses, so they would take another type's bytes for their own."""
+    for array in arrays:
+        if array.dtype != dtype:
+            raise TypeError(f"a kernel that takes {np.dtype(dtype)} was given an array of {array.dtype}.")
 
 
 def steps(array: np.ndarray) -> list[int]:

@@ -10,13 +10,14 @@ from typing import Any, TypeVar
 import numpy as np
 
 Value = Any  # a number, an array, or a register of them
-Function = TypeVar("Function", bound=Callable[..., Any])
+Formula = Callable[..., Value]
+Function = TypeVar("Function", bound=Formula)
 
-FORMULAS: list[Callable[..., Any]] = []
+FORMULAS: list[Formula] = []
 
 
 def formula(function: Function) -> Function:
-    """Lets other formulas call `function`. It stays an ordinary Python function."""
+    """Lets kernels that numba compiles call `function` too. It stays an ordinary Python function."""
     FORMULAS.append(function)
     return function
 

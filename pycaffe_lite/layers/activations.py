@@ -8,7 +8,7 @@ import numpy as np
 
 from pycaffe_lite.kernels.formulas import rectify, rectify_gradient, sigmoid, sign, softplus, tanh
 from pycaffe_lite.kernels.geometry import Rectifier
-from pycaffe_lite.kernels.scalar import Value, exp, formula, log, maximum, minimum, where
+from pycaffe_lite.kernels.scalar import Value, exp, log, maximum, minimum, where
 from pycaffe_lite.layers.base import Blobs, Flags, Layer
 from pycaffe_lite.layers.registry import register
 
@@ -61,7 +61,6 @@ class ReLU6(ReLU):
     ceiling = 6
 
 
-@formula
 def sigmoid_gradient(y: Value, dy: Value) -> Value:
     return dy * y * (1 - y)
 
@@ -73,7 +72,6 @@ class Sigmoid(Pointwise):
     function, gradient, from_output = sigmoid, sigmoid_gradient, True
 
 
-@formula
 def tanh_gradient(y: Value, dy: Value) -> Value:
     return dy * (1 - y * y)
 
@@ -219,7 +217,6 @@ class Log(Pointwise):
         return dy * factor * scale / (shift + scale * x)
 
 
-@formula
 def raised(base: Value, power: Value, minus_one_raised: Value) -> Value:
     general = exp(power * log(abs(base))) * where(base < 0, minus_one_raised, 1)
     return where(power == 0, 1, where(power == 1, base, where(power == 2, base * base, general)))
@@ -231,7 +228,7 @@ class Power(Pointwise):
 
     def constants(self) -> Sequence[float]:
         param = self.param.power_param
-        return param.scale, param.shift, param.power, (-1) ** param.power if param.power.is_integer() else math.nan
+        return param.scale, param.shift, param.power, (-1) ** int(param.power) if param.power.is_integer() else math.nan
 
     @staticmethod
     def function(x: Value, scale: Value, shift: Value, power: Value, minus_one_raised: Value) -> Value:
@@ -243,7 +240,6 @@ class Power(Pointwise):
         return where(slope == 0, 0, dy * slope * raised(shift + scale * x, power - 1, -minus_one_raised))
 
 
-@formula
 def tanh_of_softplus(x: Value) -> Value:
     grown = exp(minimum(20, x))
     product = grown * (grown + 2)
@@ -264,7 +260,6 @@ class Mish(Pointwise):
         return dy * (gate + x * (1 - gate * gate) * sigmoid(x))
 
 
-@formula
 def hard_sigmoid(x: Value, alpha: Value, beta: Value) -> Value:
     return maximum(0, minimum(1, alpha * x + beta))
 
@@ -300,9 +295,8 @@ class HardSwish(Pointwise):
         return dy * (gate + where((gate > 0) & (gate < 1), alpha * x, 0))
 
 
-@formula
-def normal_share(x: Value) -> Value:
-    """The standard normal distribution's share below x, within 1e-7: Abramowitz and Stegun, 26.2.17."""
+def normal_cdf(x: Value) -> Value:
+    """The standard normal distribution function, within 1e-7: Abramowitz and Stegun, 26.2.17."""
     t = 1 / (1 + 0.2316419 * abs(x))
     series = t * (0.319381530 + t * (-0.356563782 + t * (1.781477937 + t * (-1.821255978 + t * 1.330274429))))
     tail = 0.3989422804 * exp(-0.5 * x * x) * series
@@ -310,11 +304,11 @@ def normal_share(x: Value) -> Value:
 
 
 def gelu(x: Value) -> Value:
-    return x * normal_share(x)
+    return x * normal_cdf(x)
 
 
 def gelu_gradient(x: Value, dy: Value) -> Value:
-    return dy * (normal_share(x) + x * 0.3989422804 * exp(-0.5 * x * x))
+    return dy * (normal_cdf(x) + x * 0.3989422804 * exp(-0.5 * x * x))
 
 
 def tanh_gelu(x: Value) -> Value:
@@ -328,7 +322,7 @@ def tanh_gelu_gradient(x: Value, dy: Value) -> Value:
 
 @register()
 class GELU(Pointwise):
-    """x times the standard normal distribution's share below x."""
+    """x times the standard normal distribution function of x."""
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         self.kernels.apply(tanh_gelu if self.param.gelu_param.approximate else gelu, top[0].values, bottom[0].values)
@@ -356,6 +350,17 @@ class Quantize(Pointwise):
         return sign(x * scale) * where(size - nearest >= 0.5, nearest + 1, nearest)
 
 
+def erf(x: Value) -> Value:
+    # Near zero the closed form cancels, so the series takes over.
+    square = x * x
+    series = 1.1283791671 * x * (1 + square * (-1 / 3 + square * (1 / 10 + square * (-1 / 42 + square / 216))))
+    return where(square < 0.125, series, 2 * normal_cdf(math.sqrt(2) * x) - 1)
+
+
+def erf_gradient(x: Value, dy: Value) -> Value:
+    return dy * 1.1283791671 * exp(-x * x)
+
+
 FUNCTIONS: dict[str, tuple[Callable[..., Value], Callable[..., Value]]] = {  # each with its derivative
     "FLOOR": (np.floor, np.zeros_like),
     "CEIL": (np.ceil, np.zeros_like),
@@ -372,18 +377,27 @@ FUNCTIONS: dict[str, tuple[Callable[..., Value], Callable[..., Value]]] = {  # e
 
 @register()
 class Function(Pointwise):
-    """A rounding or trigonometric function, computed by numpy."""
+    """The error function, or a rounding or trigonometric function, which numpy computes."""
 
-    on_host = True
+    function, gradient = erf, erf_gradient
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
+        super().setup(bottom, top)
         param = self.param.function_param
-        self.compute, self.derivative = FUNCTIONS[param.Name.Name(param.name)]
+        self.on_host = param.name != param.ERF
+        if self.on_host:
+            self.compute, self.derivative = FUNCTIONS[param.Name.Name(param.name)]
 
     @np.errstate(all="ignore")
     def forward(self, bottom: Blobs, top: Blobs) -> None:
-        top[0].write(self.compute(bottom[0].read()))
+        if self.on_host:
+            top[0].write(self.compute(bottom[0].read()))
+        else:
+            super().forward(bottom, top)
 
     @np.errstate(all="ignore")
     def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
-        bottom[0].write_diff(top[0].read_diff() * self.derivative(bottom[0].read()))
+        if self.on_host:
+            bottom[0].write_diff(top[0].read_diff() * self.derivative(bottom[0].read()))
+        else:
+            super().backward(top, propagate_down, bottom)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from pycaffe_lite.kernels.formulas import add, multiply, multiply_add
-from pycaffe_lite.kernels.scalar import Value, formula, log, maximum, minimum, where
+from pycaffe_lite.kernels.scalar import Value, log, maximum, minimum, where
 from pycaffe_lite.layers.activations import raised
 from pycaffe_lite.layers.base import MANY, Blobs, Flags, Layer
 from pycaffe_lite.layers.registry import register
@@ -89,7 +89,6 @@ def lesser(a: Value, b: Value) -> Value:
     return minimum(a, b)
 
 
-@formula
 def power(a: Value, b: Value) -> Value:
     # Adding 2^23 rounds to a whole number. The maximum keeps a compiler from cancelling the two terms.
     half = abs(b) / 2

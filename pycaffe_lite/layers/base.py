@@ -125,8 +125,12 @@ class Layer(UserLayer):
 
     def temporary(self, *shape: int) -> np.ndarray:
         """An array in the blobs' layout that lasts for this forward or backward call."""
+        return arrange(self.dense_temporary(*shape).reshape(-1), shape)
+
+    def dense_temporary(self, *shape: int) -> np.ndarray:
+        """The same in C order."""
         check_fits(math.prod(shape), f"an intermediate result of shape {shape}")
-        return arrange(self.kernels.temporary((math.prod(shape),)), shape)
+        return self.kernels.temporary(shape)
 
     def zeros(self, *shape: int) -> np.ndarray:
         array = self.temporary(*shape)

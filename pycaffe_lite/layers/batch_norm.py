@@ -7,7 +7,7 @@ import numpy as np
 from pycaffe_lite.blob import Blob
 from pycaffe_lite.kernels.formulas import add, multiply_add, rectify, rectify_gradient
 from pycaffe_lite.kernels.geometry import LINEAR, Rectifier
-from pycaffe_lite.kernels.scalar import Value, formula, maximum, sqrt, where
+from pycaffe_lite.kernels.scalar import Value, maximum, sqrt, where
 from pycaffe_lite.layers.base import Blobs, Flags, Layer
 from pycaffe_lite.layers.convolution import per_channel
 from pycaffe_lite.layers.registry import register
@@ -44,7 +44,6 @@ def as_affine(mean: Value, scale: Value, gain: Value, bias: Value) -> Pair:
     return scale * gain, bias - mean * scale * gain
 
 
-@formula
 def normalize(x: Value, mean: Value, scale: Value, gain: Value, bias: Value) -> Value:
     return (x - mean) * scale * gain + bias
 
@@ -55,7 +54,6 @@ def finish(
     return rectify(normalize(x, mean, scale, gain, bias) + addend, slope, ceiling)
 
 
-@formula
 def gradient_sums(
     dy: Value, x: Value, mean: Value, scale: Value, gain: Value, bias: Value, slope: Value, ceiling: Value
 ) -> Pair:

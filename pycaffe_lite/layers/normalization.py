@@ -1,19 +1,18 @@
-"""Normalisation within each sample: LRN, MVN, Normalize and Standardize."""
+"""Normalisation within each sample: LRN, MVN, Normalize, Standardize and LayerNorm."""
 
 import math
 
 import numpy as np
 
 from pycaffe_lite.blob import Blob
-from pycaffe_lite.kernels.formulas import multiply
+from pycaffe_lite.kernels.formulas import multiply, weighted_square
 from pycaffe_lite.kernels.geometry import Window
-from pycaffe_lite.kernels.scalar import Value, exp, formula, log, sqrt, where
+from pycaffe_lite.kernels.scalar import Value, exp, log, sqrt, where
 from pycaffe_lite.layers.base import Blobs, Flags, Layer
 from pycaffe_lite.layers.convolution import per_channel
 from pycaffe_lite.layers.registry import register
 
 
-@formula
 def damp(x: Value, energy: Value, k: Value, alpha: Value, beta: Value) -> Value:
     return x * exp(-beta * log(k + alpha * energy))
 
@@ -61,9 +60,9 @@ class LRN(Layer):
 
     def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
         k, x, dx = self.kernels, bottom[0].values, bottom[0].grads
-        shares, gathered = self.temporary(*x.shape), self.temporary(*x.shape)
-        k.apply(damp_gradients, (dx, shares), top[0].grads, x, self.saved("energy", x.shape), *self.constants)
-        self._gather(gathered, shares)
+        parts, gathered = self.temporary(*x.shape), self.temporary(*x.shape)
+        k.apply(damp_gradients, (dx, parts), top[0].grads, x, self.saved("energy", x.shape), *self.constants)
+        self._gather(gathered, parts)
         k.apply(through_square, dx, dx, x, gathered)
 
 
@@ -71,16 +70,16 @@ def centre(x: Value, mean: Value) -> Value:
     return x - mean
 
 
-def centre_and_square(x: Value, mean: Value, share: Value) -> tuple[Value, Value]:
-    return x - mean, (x - mean) * (x - mean) * share
+def centre_and_square(x: Value, mean: Value, weight: Value) -> tuple[Value, Value]:
+    return x - mean, weighted_square(x, mean, weight)
 
 
 def standardize(centred: Value, variance: Value, eps: Value) -> Value:
     return centred / (sqrt(variance) + eps)
 
 
-def gradient_means(dy: Value, y: Value, share: Value) -> tuple[Value, Value]:
-    return dy * share, dy * y * share
+def gradient_means(dy: Value, y: Value, weight: Value) -> tuple[Value, Value]:
+    return dy * weight, dy * y * weight
 
 
 def standardize_gradient(dy: Value, y: Value, mean: Value, overlap: Value, variance: Value, eps: Value) -> Value:
@@ -97,12 +96,12 @@ class MVN(Layer):
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         shape, kept = bottom[0].shape, 1 if self.param.mvn_param.across_channels else 2
         self.groups = (*shape[:kept], *[1] * (len(shape) - kept))
-        self.share = 1 / max(1, math.prod(shape[kept:]))
+        self.weight = 1 / max(1, math.prod(shape[kept:]))
         top[0].reshape(*shape)
 
     def _mean(self, array: np.ndarray) -> np.ndarray:
         mean = self.zeros(*self.groups)
-        self.kernels.add_sums(multiply, mean, array, self.share)
+        self.kernels.add_sums(multiply, mean, array, self.weight)
         return mean
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
@@ -112,7 +111,7 @@ class MVN(Layer):
             return
         variance = self.saved("variance", self.groups)
         k.fill(variance, 0)
-        k.add_sums(centre_and_square, variance, x, self._mean(x), self.share, outputs=y)
+        k.add_sums(centre_and_square, variance, x, self._mean(x), self.weight, outputs=y)
         k.apply(standardize, y, y, variance, param.eps)
 
     def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
@@ -121,7 +120,7 @@ class MVN(Layer):
             k.apply(centre, bottom[0].grads, dy, self._mean(dy))
             return
         means = self.zeros(*self.groups), self.zeros(*self.groups)
-        k.add_sums(gradient_means, means, dy, y, self.share)
+        k.add_sums(gradient_means, means, dy, y, self.weight)
         k.apply(standardize_gradient, bottom[0].grads, dy, y, *means, self.saved("variance", self.groups), param.eps)
 
 
@@ -196,19 +195,81 @@ class Standardize(Layer):
         self.require(groups and not shape[axis] % groups, f"group {groups} must divide axis {axis} of {bottom[0]}.")
         self.split = (*shape[:axis], groups, shape[axis] // groups, *shape[axis + 1 :])
         self.groups = (*shape[:axis], groups, *[1] * (len(shape) - axis))
-        self.share = groups / max(1, bottom[0].count_from(axis))
+        self.weight = groups / max(1, bottom[0].count_from(axis))
         top[0].reshape(*shape)
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         k, x, y = self.kernels, bottom[0].values.reshape(self.split), top[0].values.reshape(self.split)
         mean, variance = self.zeros(*self.groups), self.saved("variance", self.groups)
-        k.add_sums(multiply, mean, x, self.share)
+        k.add_sums(multiply, mean, x, self.weight)
         k.fill(variance, 0)
-        k.add_sums(centre_and_square, variance, x, mean, self.share, outputs=y)
+        k.add_sums(centre_and_square, variance, x, mean, self.weight, outputs=y)
         k.apply(to_unit_variance, y, y, variance, self.param.standardize_param.eps)
 
     def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
         dx, dy, y = (array.reshape(self.split) for array in (bottom[0].grads, top[0].grads, top[0].values))
         means, variance = (self.zeros(*self.groups), self.zeros(*self.groups)), self.saved("variance", self.groups)
-        self.kernels.add_sums(gradient_means, means, dy, y, self.share)
+        self.kernels.add_sums(gradient_means, means, dy, y, self.weight)
         self.kernels.apply(unit_variance_gradient, dx, dy, y, *means, variance, self.param.standardize_param.eps)
+
+
+def affine_gradient_means(dy: Value, gain: Value, y: Value, weight: Value) -> tuple[Value, ...]:
+    return dy * gain, *gradient_means(dy * gain, y, weight)
+
+
+@register()
+class LayerNorm(Layer):
+    """(x - mean) / sqrt(variance + eps) over some axes, with a learned gain and bias of their shape."""
+
+    in_place = keeps_channels = True
+    needs_top = False
+
+    def setup(self, bottom: Blobs, top: Blobs) -> None:
+        if self.param.layer_norm_param.affine:
+            shape = [bottom[0].shape[axis] for axis in self._axes(bottom[0])]
+            self.add_blob(shape, value=1)
+            self.add_blob(shape)
+
+    def _axes(self, x: Blob) -> range:
+        param = self.param.layer_norm_param
+        first = x.axis(param.axis)
+        end = len(x.shape) if param.num_axes == -1 else first + param.num_axes
+        self.require(first < end <= len(x.shape), f"num_axes {param.num_axes} does not fit bottom {x}.")
+        return range(first, end)
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        self.axes = self._axes(bottom[0])
+        self.sizes = tuple(bottom[0].shape[axis] for axis in self.axes)
+        for blob in self.blobs:
+            self.require(blob.shape == self.sizes, f"{blob} does not match bottom {bottom[0]}.")
+        top[0].reshape(*bottom[0].shape)
+
+    def _last(self, array: np.ndarray) -> np.ndarray:
+        """A view with the normalised axes last."""
+        return np.moveaxis(array, list(self.axes), list(range(-len(self.axes), 0)))
+
+    def forward(self, bottom: Blobs, top: Blobs) -> None:
+        k, x, y = self.kernels, self._last(bottom[0].values), self._last(top[0].values)
+        gain, bias = [k.dense(blob.values).reshape(-1) for blob in self.blobs] or [None, None]
+        if len(self.axes) == 1:
+            k.layer_norm(y, x, gain, bias, self.param.layer_norm_param.eps)
+        elif x.size:
+            rows = -1, math.prod(self.sizes)
+            with k.writing(y, contiguous=True) as y:
+                k.layer_norm(y.reshape(rows), k.dense(x).reshape(rows), gain, bias, self.param.layer_norm_param.eps)
+
+    def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        k, eps, weight = self.kernels, self.param.layer_norm_param.eps, 1 / max(1, math.prod(self.sizes))
+        x, dy = self._last(bottom[0].values), self._last(top[0].grads)
+        k.fill(sums := k.temporary((4, *x.shape[: -len(self.axes)], *[1] * len(self.axes))), 0)
+        (mean, variance, *means), (y, gradient) = sums, k.temporary((2, *x.shape))
+        k.add_sums(multiply, mean, x, weight)
+        k.add_sums(centre_and_square, variance, x, mean, weight, outputs=y)
+        k.apply(to_unit_variance, y, y, variance, eps)
+        for blob, factor in zip(self.blobs, (y, 1.0)):
+            if blob.learns:
+                k.add_sums(multiply, blob.grads, dy, factor)
+        if propagate_down[0]:
+            gain = self.blobs[0].values if self.blobs else 1.0
+            k.add_sums(affine_gradient_means, means, dy, gain, y, weight, outputs=gradient)
+            k.apply(unit_variance_gradient, self._last(bottom[0].grads), gradient, y, *means, variance, eps)

@@ -1,16 +1,18 @@
-"""Layers that multiply matrices: InnerProduct, Embed and MatMul."""
+"""Layers that multiply matrices: InnerProduct, Embed, MatMul and Attention."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
-from pycaffe_lite.kernels.formulas import add, identity
+from pycaffe_lite.kernels.formulas import add, identity, multiply, multiply_add
 from pycaffe_lite.kernels.geometry import Finish, Window
 from pycaffe_lite.kernels.recording import weights_change
 from pycaffe_lite.layers.arithmetic import broadcast_shape
 from pycaffe_lite.layers.base import Blobs, Flags, Layer
 from pycaffe_lite.layers.labels import as_indices
 from pycaffe_lite.layers.registry import register
+from pycaffe_lite.layers.softmax import softmax_backward
 
 # For many samples a convolution is quicker, at the cost of a packed copy of the weights.
 MANY_SAMPLES, MOST_PACKED = 32, 1 << 24
@@ -111,7 +113,15 @@ class Embed(Layer):
             self.bias.write_diff(self.bias.read_diff() + dy.sum(0))
 
 
-MOST_PRODUCTS = 1 << 14  # MatMul makes a kernel call for each
+def set_product(layer: Layer, result: np.ndarray, a: np.ndarray, b: np.ndarray) -> None:
+    """result = a b, summed over the axes of the stack along which the result broadcasts."""
+    shape = (*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), *result.shape[-2:])
+    if math.prod(shape) == result.size:
+        layer.kernels.matrix_product(result.reshape(shape), a, b)
+        return
+    layer.kernels.matrix_product(products := layer.dense_temporary(*shape), a, b)
+    layer.kernels.fill(result, 0)
+    layer.kernels.add_sums(identity, result, products)
 
 
 @register()
@@ -130,34 +140,70 @@ class MatMul(Layer):
         )
         self.require(depth == self.depth, f"the matrices of {bottom[0]} and {bottom[1]} cannot be multiplied.")
         self.stack = broadcast_shape(self, bottom, [blob.shape[:-2] for blob in bottom])
-        self.require(math.prod(self.stack) <= MOST_PRODUCTS, f"it has more than {MOST_PRODUCTS:,} pairs of matrices.")
         top[0].reshape(*self.stack, rows, columns)
 
     def multiplications(self, bottom: Blobs, top: Blobs) -> int:
         return top[0].count * self.depth
 
-    def _matrices(self, array: np.ndarray, transposed: bool = False) -> list[np.ndarray]:
-        """The one for each product."""
-        array = array.swapaxes(-1, -2) if transposed else array
-        array = array[(None,) * (len(self.stack) + 2 - array.ndim)]
-        return [array[tuple(i % size for i, size in zip(at, array.shape))] for at in np.ndindex(*self.stack)]
-
-    def _factors(self, bottom: Blobs) -> list[list[np.ndarray]]:
-        return [self._matrices(self.kernels.dense(blob.values), flag) for blob, flag in zip(bottom, self.transposed)]
+    def _oriented(self, arrays: Iterable[np.ndarray]) -> list[np.ndarray]:
+        return [array.mT if flag else array for array, flag in zip(arrays, self.transposed)]
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
-        with self.kernels.writing(top[0].values, contiguous=True) as y:
-            for matrices in zip(self._matrices(y), *self._factors(bottom)):
-                self.kernels.matrix_product(*matrices)
+        self.kernels.matrix_product(top[0].values, *self._oriented(blob.values for blob in bottom))
 
     def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
-        k, (left, right), gradients = (
-            self.kernels,
-            self._factors(bottom),
-            self._matrices(self.kernels.dense(top[0].grads)),
-        )
-        for i in (i for i, wanted in enumerate(propagate_down) if wanted):
-            with k.writing(bottom[i].grads, contiguous=True) as dx:
-                k.fill(dx, 0)
-                for total, dy, a, b in zip(self._matrices(dx, self.transposed[i]), gradients, left, right):
-                    k.matrix_product(total, *(a.T, dy) if i else (dy, b.T), add=True)
+        (a, b), (da, db) = self._oriented(blob.values for blob in bottom), self._oriented(blob.grads for blob in bottom)
+        if propagate_down[0]:
+            set_product(self, da, top[0].grads, b.mT)
+        if propagate_down[1]:
+            set_product(self, db, a.mT, top[0].grads)
+
+
+@register()
+class Attention(Layer):
+    """softmax(scale * q kᵀ + mask) v, for bottoms q, k and v of shape (..., tokens, width), and perhaps a mask."""
+
+    bottoms = 3, 4
+    needs_top = False
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        (q, k, v), param = bottom[:3], self.param.attention_param
+        self.require(all(len(blob.shape) > 1 and blob.count for blob in (q, k, v)), "each bottom must hold matrices.")
+        self.require(q.shape[-1] == k.shape[-1], f"queries {q} and keys {k} must have the same width.")
+        self.require(k.shape[-2] == v.shape[-2], f"keys {k} and values {v} must have as many tokens.")
+        stack = broadcast_shape(self, bottom, [blob.shape[:-2] for blob in bottom])
+        self.scores_shape = *stack, q.shape[-2], k.shape[-2]
+        for mask in bottom[3:]:
+            fits = all(size in (1, wanted) for size, wanted in zip(mask.shape[::-1], self.scores_shape[::-1]))
+            self.require(fits, f"mask {mask} does not broadcast to the scores {self.scores_shape}.")
+        self.scale = param.scale if param.HasField("scale") else q.shape[-1] ** -0.5
+        top[0].reshape(*stack, q.shape[-2], v.shape[-1])
+
+    def multiplications(self, bottom: Blobs, top: Blobs) -> int:
+        return math.prod(self.scores_shape) * (bottom[0].shape[-1] + bottom[2].shape[-1])
+
+    def _weights(self, bottom: Blobs) -> np.ndarray:
+        k, scores = self.kernels, self.dense_temporary(*self.scores_shape)
+        k.matrix_product(scores, bottom[0].values, bottom[1].values.mT)
+        k.apply(multiply_add, scores, scores, self.scale, bottom[3].values if len(bottom) > 3 else 0.0)
+        k.softmax(scores, scores)
+        return scores
+
+    def forward(self, bottom: Blobs, top: Blobs) -> None:
+        self.kernels.matrix_product(top[0].values, self._weights(bottom), bottom[2].values)
+
+    def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        k, (query, key, value), dy = self.kernels, bottom[:3], top[0].grads
+        weights, gradient = self._weights(bottom), self.dense_temporary(*self.scores_shape)
+        if propagate_down[2]:
+            set_product(self, value.grads, weights.mT, dy)
+        k.matrix_product(gradient, dy, value.values.mT)
+        softmax_backward(self, gradient, weights, gradient, weights.ndim - 1)
+        if len(bottom) > 3 and propagate_down[3]:
+            k.fill(bottom[3].grads, 0)
+            k.add_sums(identity, bottom[3].grads, gradient)
+        k.apply(multiply, gradient, gradient, self.scale)
+        if propagate_down[0]:
+            set_product(self, query.grads, gradient, key.values)
+        if propagate_down[1]:
+            set_product(self, key.grads, gradient.mT, query.values)

@@ -13,7 +13,8 @@ from pycaffe_lite.layers.registry import register
 
 
 def term(x: Value, plain: Value, absolute: Value, squared: Value) -> Value:
-    return plain * x + absolute * abs(x) + where(squared == 0, 0, squared * x * x)
+    """At most one of the three weights is not zero. The others must not meet an infinity."""
+    return where(squared != 0, squared * x * x, where(absolute != 0, absolute * abs(x), plain * x))
 
 
 def term_gradient(x: Value, dy: Value, plain: Value, absolute: Value, squared: Value) -> Value:

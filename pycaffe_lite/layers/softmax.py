@@ -16,6 +16,12 @@ def softmax(layer: Layer, y: np.ndarray, x: np.ndarray, axis: int) -> None:
     layer.kernels.softmax(np.moveaxis(y, axis, -1), np.moveaxis(x, axis, -1))
 
 
+def softmax_backward(layer: Layer, dx: np.ndarray, y: np.ndarray, dy: np.ndarray, axis: int) -> None:
+    mean = layer.zeros(*y.shape[:axis], 1, *y.shape[axis + 1 :])
+    layer.kernels.add_sums(multiply, mean, y, dy)
+    layer.kernels.apply(softmax_gradient, dx, y, dy, mean)
+
+
 @register()
 class Softmax(Layer):
     """exp(x), scaled to sum to 1 along `axis`."""
@@ -31,7 +37,4 @@ class Softmax(Layer):
         softmax(self, top[0].values, bottom[0].values, self.axis)
 
     def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
-        y, dy = top[0].values, top[0].grads
-        mean = self.zeros(*y.shape[: self.axis], 1, *y.shape[self.axis + 1 :])
-        self.kernels.add_sums(multiply, mean, y, dy)
-        self.kernels.apply(softmax_gradient, bottom[0].grads, y, dy, mean)
+        softmax_backward(self, bottom[0].grads, top[0].values, top[0].grads, self.axis)

@@ -1,7 +1,7 @@
 """The CPU back end. Functions take float32 numpy arrays, results first, and plan launches from their strides."""
 
 from pycaffe_lite.kernels.arrays import constant, derive, temporary
-from pycaffe_lite.kernels.cpu.channels import neighbour_sums, softmax
+from pycaffe_lite.kernels.cpu.channels import layer_norm, neighbour_sums, softmax
 from pycaffe_lite.kernels.cpu.convolution import convolve, convolve_backward_data, convolve_backward_weights
 from pycaffe_lite.kernels.cpu.elementwise import add_sums, apply, fill
 from pycaffe_lite.kernels.cpu.layout import copy, dense, writing
@@ -13,6 +13,6 @@ from pycaffe_lite.kernels.cpu.program import Program
 
 __all__ = [
     "Program", "add_sums", "allocate", "apply", "average_pool", "average_pool_backward", "constant", "convolve",
-    "convolve_backward_data", "convolve_backward_weights", "copy", "dense", "derive", "fill", "matrix_product",
-    "max_pool", "max_pool_backward", "neighbour_sums", "softmax", "temporary", "uniform", "writing",
+    "convolve_backward_data", "convolve_backward_weights", "copy", "dense", "derive", "fill", "layer_norm",
+    "matrix_product", "max_pool", "max_pool_backward", "neighbour_sums", "softmax", "temporary", "uniform", "writing",
 ]  # fmt: skip

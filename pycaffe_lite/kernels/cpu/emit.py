@@ -1,29 +1,42 @@
 """Building blocks of LLVM vector code, for the primitives that kernels call."""
 
+import contextlib
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
 
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
 from pycaffe_lite.kernels.cpu.target import HAS_CHEAP_MASKS, LANES
 
-Builder = Any  # llvmlite's IRBuilder
-Code = Any  # a value that it makes
+Builder, Code = ir.IRBuilder, ir.Value
 
 I32, I64, FLOAT = ir.IntType(32), ir.IntType(64), ir.FloatType()
 VECTOR, INTEGERS, MASK = (ir.VectorType(element, LANES) for element in (FLOAT, I32, ir.IntType(1)))
 FUSE = ("contract",)
+LOWEST = float(np.finfo(np.float32).min)
 
 
 def constant(value: float, kind: ir.VectorType = VECTOR) -> Code:
     return ir.Constant(kind, [value] * LANES)
 
 
-def call(builder: Builder, name: str, result: ir.Type, *args: Code, **options: Any) -> Code:
+def call(builder: Builder, name: str, result: ir.Type, *args: Code) -> Code:
     kind = ir.FunctionType(result, [arg.type for arg in args])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args, **options)
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+
+
+def variable(builder: Builder, first: Code) -> Code:
+    """The address of a local variable, which LLVM keeps in a register."""
+    return cgutils.alloca_once_value(builder, first)
+
+
+@contextlib.contextmanager
+def loop(builder: Builder, end: Code, step: int = 1) -> Iterator[Code]:
+    """The block's code runs for each index in range(0, end, step)."""
+    with cgutils.for_range_slice(builder, I64(0), end, I64(step)) as (index, _):
+        yield index
 
 
 def shuffle(builder: Builder, a: Code, b: Code, order: Sequence[int]) -> Code:
@@ -39,6 +52,11 @@ def multiply_add(builder: Builder, a: Code, b: Code, c: Code) -> Code:
     return call(builder, f"llvm.fmuladd.v{LANES}f32", VECTOR, a, b, c)
 
 
+def compare(builder: Builder, symbol: str, a: Code, b: Code) -> Code:
+    """As in Python, only != is true of NaN."""
+    return builder.fcmp_unordered(symbol, a, b) if symbol == "!=" else builder.fcmp_ordered(symbol, a, b)
+
+
 def maximum(builder: Builder, a: Code, b: Code) -> Code:
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
@@ -48,8 +66,9 @@ def minimum(builder: Builder, a: Code, b: Code) -> Code:
 
 
 def rectify(builder: Builder, x: Code, slope: Code, ceiling: Code) -> Code:
-    """`formulas.rectify` for a slope from 0 to 1. Adding zero turns -0 into 0."""
-    return minimum(builder, ceiling, maximum(builder, multiply_add(builder, x, slope, constant(0)), x))
+    """`formulas.rectify` for a slope from 0 to 1. Multiplying by a slope of 0 would turn an infinity into NaN."""
+    scaled = builder.select(compare(builder, "==", slope, constant(0)), constant(0), builder.fmul(x, slope))
+    return minimum(builder, ceiling, maximum(builder, scaled, x))
 
 
 def first_lanes(builder: Builder, count: Code) -> Code:
@@ -62,7 +81,7 @@ def _vector_pointer(builder: Builder, pointer: Code, index: Code | int) -> Code:
     return builder.bitcast(builder.gep(pointer, [index]), VECTOR.as_pointer())
 
 
-def load(builder: Builder, pointer: Code, index: Code | int, count: Code = None) -> Code:
+def load(builder: Builder, pointer: Code, index: Code | int, count: Code | None = None) -> Code:
     """The vector at pointer[index]. Lanes from `count` on are not read, and are zero."""
     address = _vector_pointer(builder, pointer, index)
     if count is None:
@@ -79,7 +98,7 @@ def load(builder: Builder, pointer: Code, index: Code | int, count: Code = None)
     return builder.load(result)
 
 
-def store(builder: Builder, pointer: Code, index: Code | int, value: Code, count: Code = None) -> None:
+def store(builder: Builder, pointer: Code, index: Code | int, value: Code, count: Code | None = None) -> None:
     """Writes the first `count` lanes, or all, to pointer[index]."""
     address = _vector_pointer(builder, pointer, index)
     if count is None:
@@ -106,7 +125,7 @@ def opaque(builder: Builder, index: Code) -> Code:
     return builder.asm(ir.FunctionType(I64, [I64]), "", "=r,0", [index], side_effect=False)
 
 
-def across(builder: Builder, value: Code, combine: Any) -> Code:
+def across(builder: Builder, value: Code, combine: Callable[[Code, Code], Code]) -> Code:
     """Combines all lanes, and leaves the result in each."""
     for bit in range(LANES.bit_length() - 1):
         value = combine(value, shuffle(builder, value, value, [lane ^ 1 << bit for lane in range(LANES)]))
@@ -157,3 +176,16 @@ def log(builder: Builder, x: Code) -> Code:
     for comparison, edge, value in ("==", math.inf, math.inf), ("==", 0, -math.inf), ("<", 0, math.nan):
         result = builder.select(builder.fcmp_unordered(comparison, x, constant(edge)), constant(value), result)
     return result
+
+
+def _intrinsic(name: str) -> Callable[[Builder, Code], Code]:
+    return lambda builder, x: call(builder, f"llvm.{name}.v{LANES}f32", VECTOR, x)
+
+
+FUNCTIONS = {
+    "negative": Builder.fneg,
+    "absolute": _intrinsic("fabs"),
+    "sqrt": _intrinsic("sqrt"),
+    "exp": exp,
+    "log": log,
+}

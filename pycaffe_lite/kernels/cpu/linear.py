@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from pycaffe_lite.kernels.arrays import ceil_div, pitch, temporary
+from pycaffe_lite.kernels.arrays import ceil_div, pitch, steps, temporary
 from pycaffe_lite.kernels.cpu import matmul
 from pycaffe_lite.kernels.cpu.compiler import kernel
-from pycaffe_lite.kernels.cpu.elementwise import apply
-from pycaffe_lite.kernels.cpu.layout import as_pixels, copy, writing
-from pycaffe_lite.kernels.cpu.matmul import pack, panel_columns, rows_of, split
+from pycaffe_lite.kernels.cpu.elementwise import apply, fill
+from pycaffe_lite.kernels.cpu.layout import as_pixels, copy, dense, writing
+from pycaffe_lite.kernels.cpu.matmul import Rows, counting, pack, panel_columns, rows_of, split
 from pycaffe_lite.kernels.cpu.program import launch
 from pycaffe_lite.kernels.cpu.simd import Floats, load, splat, store, sum_of_lanes
 from pycaffe_lite.kernels.cpu.target import LANES
@@ -61,9 +61,39 @@ def _times_rows(c: np.ndarray, a: np.ndarray, b: np.ndarray, add: bool) -> None:
         copy(c, result.T)
 
 
+def _stacked_products(c: np.ndarray, a: np.ndarray, b: np.ndarray, add: bool) -> None:
+    """One launch, in which each matrix of B is some more panels that read and write further along."""
+    if not a.size:
+        if not add:
+            fill(c, 0)
+        return
+    stack, (depth, columns) = c.shape[:-2], b.shape[-2:]
+    a, b = np.broadcast_to(_with_dense_rows(a), (*stack, *a.shape[-2:])), np.broadcast_to(b, (*stack, depth, columns))
+    with writing(c, contiguous=True, update=add) as c:
+        starts = tuple(zip(_matrix_starts(a), _matrix_starts(c)))
+        results, factors = (Rows(m, steps(m)[-2], counting(m.shape[-2]), m.shape[-1]) for m in (c, a))
+        finish = Finish(addend=c if add else None)
+        matmul.multiply(results, factors, pack(b, temporary), panel_columns(columns, starts), finish)
+
+
+def _with_dense_rows(matrices: np.ndarray) -> np.ndarray:
+    return matrices if steps(matrices)[-1] == 1 else dense(matrices)
+
+
+def _matrix_starts(matrices: np.ndarray) -> list[int]:
+    positions = np.indices(matrices.shape[:-2]).reshape(matrices.ndim - 2, -1)
+    return (np.array(steps(matrices)[:-2]) @ positions).tolist()
+
+
 def matrix_product(c: np.ndarray, a: np.ndarray, b: np.ndarray, add: bool = False) -> None:
-    """C = A B, or with `add` C += A B, for matrices of any strides. B, which may be huge, is read where it lies."""
+    """C = A B, or with `add` C += A B, over the last two axes of arrays with any strides. A and B broadcast to C.
+
+    A single B, which may be huge, is read where it lies.
+    """
     if not c.size:
+        return
+    if c.ndim > 2:
+        _stacked_products(c, a, b, add)
         return
     if b.size and pitch(b.T) and (not pitch(b) or b.shape[1] == 1):
         _times_rows(c, a, b.T, add)

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from pycaffe_lite.kernels.arrays import address
+from pycaffe_lite.kernels.arrays import address, require_type
 from pycaffe_lite.kernels.cpu.compiler import Kernel, Routine
 from pycaffe_lite.kernels.cpu.threads import ARGUMENTS, Team, shared_team, team_of_one
 from pycaffe_lite.kernels.recording import state
+
+ELEMENT_TYPES = {"float32": np.float32, "int64": np.int64, "uint8": np.uint8}
 
 
 class _Launches:
@@ -56,6 +58,7 @@ def _word(kind: Any, value: Any) -> int:
     if kind is float:
         return struct.unpack("q", struct.pack("d", value))[0]
     if isinstance(value, np.ndarray):
+        require_type(ELEMENT_TYPES[kind.dtype.name], value)
         return address(value)
     return value.address if isinstance(value, Routine) else value or 0
 

@@ -1,4 +1,4 @@
-"""A vector type for numba, with which kernels and formulas are ordinary Python arithmetic."""
+"""A vector type for numba, with which kernels are ordinary Python arithmetic."""
 
 import operator
 from collections.abc import Callable
@@ -7,19 +7,16 @@ from typing import TYPE_CHECKING, Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.typeconv import Conversion
-from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, lower_cast, models, register_model
 
-from pycaffe_lite.kernels import scalar
+from pycaffe_lite.kernels import numba_internals, scalar
 from pycaffe_lite.kernels.cpu import emit
 from pycaffe_lite.kernels.cpu.emit import FLOAT, FUSE, MASK, VECTOR, Builder, Code
-from pycaffe_lite.kernels.cpu.target import LANES
 
 
 class VectorType(types.Type):
     def can_convert_from(self, context: Any, other: types.Type) -> Any:
-        return Conversion.safe if isinstance(other, types.Integer | types.Float) else None
+        return numba_internals.SAFE_CONVERSION if isinstance(other, types.Integer | types.Float) else None
 
 
 class MaskType(types.Type):
@@ -52,16 +49,7 @@ def _number_to_vector(context: Any, builder: Builder, source: Any, target: Any, 
 
 def _define(function: Any, build: Callable[..., Code], result: Any, *params: Any, only_for: Any = None) -> None:
     signature = numba_type(result)(*map(numba_type, params))
-
-    class Template(AbstractTemplate):
-        key = function
-
-        def generic(self, args: Any, keywords: Any) -> Any:
-            if len(args) != len(params) or (only_for is not None and only_for not in args):
-                return None
-            return signature if all(map(self.context.can_convert, args, signature.args)) else None
-
-    infer_global(function, types.Function(Template))
+    numba_internals.declare(function, signature, only_for)
     lower_builtin(function, *signature.args)(lambda context, builder, _, args: build(builder, *args))
 
 
@@ -81,12 +69,8 @@ def _define_arithmetic(name: str, instruction: str) -> None:
 
 
 def _define_comparison(name: str, symbol: str) -> None:
-    compare = ir.IRBuilder.fcmp_unordered if symbol == "!=" else ir.IRBuilder.fcmp_ordered
-    _define(getattr(operator, name), lambda b, x, y: compare(b, symbol, x, y), Mask, Vector, Vector, only_for=Vector)
-
-
-def _unary(name: str) -> Callable[..., Code]:
-    return lambda builder, x: emit.call(builder, f"llvm.{name}.v{LANES}f32", VECTOR, x)
+    function = getattr(operator, name)
+    _define(function, lambda b, x, y: emit.compare(b, symbol, x, y), Mask, Vector, Vector, only_for=Vector)
 
 
 for _pair in ("add", "fadd"), ("sub", "fsub"), ("mul", "fmul"), ("truediv", "fdiv"):
@@ -98,11 +82,11 @@ for _pointer in Floats, Ints, Bytes:
 _define(operator.and_, ir.IRBuilder.and_, Mask, Mask, Mask, only_for=Mask)
 _define(operator.or_, ir.IRBuilder.or_, Mask, Mask, Mask, only_for=Mask)
 _define(operator.neg, ir.IRBuilder.fneg, Vector, Vector, only_for=Vector)
-_define(abs, _unary("fabs"), Vector, Vector, only_for=Vector)
+_define(abs, emit.FUNCTIONS["absolute"], Vector, Vector, only_for=Vector)
 _define(scalar.where, ir.IRBuilder.select, Vector, Mask, Vector, Vector)
 _define(scalar.maximum, emit.maximum, Vector, Vector, Vector)
 _define(scalar.minimum, emit.minimum, Vector, Vector, Vector)
-_define(scalar.sqrt, _unary("sqrt"), Vector, Vector)
+_define(scalar.sqrt, emit.FUNCTIONS["sqrt"], Vector, Vector)
 _define(scalar.exp, emit.exp, Vector, Vector)
 _define(scalar.log, emit.log, Vector, Vector)
 

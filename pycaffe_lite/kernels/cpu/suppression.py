@@ -6,11 +6,13 @@ import numpy as np
 
 from pycaffe_lite.kernels.arrays import steps
 from pycaffe_lite.kernels.cpu.compiler import Kernel, inline
-from pycaffe_lite.kernels.cpu.elementwise import Formula
+from pycaffe_lite.kernels.cpu.emit import Builder, Code
+from pycaffe_lite.kernels.cpu.formula_loop import evaluate
 from pycaffe_lite.kernels.cpu.program import launch
-from pycaffe_lite.kernels.cpu.simd import Floats, Ints, as_ints, load, max_of_lanes, splat, store
+from pycaffe_lite.kernels.cpu.simd import Floats, Ints, Vector, as_ints, load, max_of_lanes, primitive, splat, store
 from pycaffe_lite.kernels.cpu.target import LANES
-from pycaffe_lite.kernels.scalar import maximum
+from pycaffe_lite.kernels.expression import Expression, trace
+from pycaffe_lite.kernels.scalar import Formula, maximum
 
 LAST_INDEX = (1 << 32) - 1
 
@@ -34,7 +36,11 @@ def _sink(heap: Ints, size: int, at: int, key: int) -> None:
 
 
 @functools.cache
-def _kernel(overlap: Formula) -> Kernel:
+def _kernel(expression: Expression) -> Kernel:
+    @primitive(Vector, *[Vector] * 8)
+    def overlap(builder: Builder, *sides: Code) -> Code:
+        return evaluate(builder, expression, dict(enumerate(sides)))[0]
+
     def suppress(
         job: int, scratch: Floats, kept: Ints, limit: int, count: int, boxes: Floats, boxes_step: int, side_step: int,
         scores: Floats, scores_step: int, score_step: int, floor: float, candidates: int, threshold: float, eta: float,
@@ -70,7 +76,7 @@ def _kernel(overlap: Formula) -> Kernel:
                 if threshold > 0.5:
                     threshold *= eta
 
-    return Kernel(suppress, (), [overlap])
+    return Kernel(suppress, expression)
 
 
 def greedy_suppression(
@@ -84,7 +90,7 @@ def greedy_suppression(
     (groups, count), (side_step, boxes_step, _) = scores.shape, steps(boxes)
     kept = np.full((groups, limit), -1, np.int64)
     launch(
-        _kernel(overlap), groups, kept, limit, count, boxes, boxes_step, side_step, scores, *steps(scores),
-        floor, candidates, threshold, eta, scratch=2 * LANES + 2 * count + 4 * limit,
+        _kernel(trace(overlap, 8)), groups, kept, limit, count, boxes, boxes_step, side_step, scores,
+        *steps(scores), floor, candidates, threshold, eta, scratch=2 * LANES + 2 * count + 4 * limit,
     )  # fmt: skip
     return kept

@@ -1,18 +1,15 @@
 """The processor that kernels are compiled for, as a few numbers."""
 
 import os
-from typing import Any
 
 import llvmlite.binding as llvm
-from numba.core import codegen, config
 
+from pycaffe_lite.kernels.numba_internals import host_features, settings
 from pycaffe_lite.support import ranks
 
-_settings: Any = config  # numba's environment variables
-
 TRIPLE = llvm.get_process_triple()
-CPU_NAME = _settings.CPU_NAME or llvm.get_host_cpu_name()
-FEATURES = codegen.get_host_cpu_features() if _settings.CPU_FEATURES is None else _settings.CPU_FEATURES
+CPU_NAME = settings.CPU_NAME or llvm.get_host_cpu_name()
+FEATURES = host_features() if settings.CPU_FEATURES is None else settings.CPU_FEATURES
 IS_X86 = TRIPLE.startswith("x86_64")
 
 _has = set(FEATURES.split(","))
@@ -26,4 +23,4 @@ REGISTERS = 32 if LANES == 16 or not IS_X86 else 16
 TILE_ROWS = {1: 8, 2: 8, 3: 6, 4: 6} if REGISTERS == 32 else {1: 8, 2: 6}
 TILE_VECTORS = max(TILE_ROWS)
 
-THREADS: int = _settings.NUMBA_NUM_THREADS if "NUMBA_NUM_THREADS" in os.environ else ranks.cores()
+THREADS: int = settings.NUMBA_NUM_THREADS if "NUMBA_NUM_THREADS" in os.environ else ranks.cores()

@@ -129,7 +129,7 @@ def _shift_row(
         store(at, 2 * plane + i, b, width - i)
 
 
-_shift_kernel = Kernel(_shift_row, (), [_shifted])
+_shift_kernel = Kernel(_shift_row)
 
 
 def shift_colours(image: np.ndarray, hue: float, saturation: float, exposure: float) -> None:

@@ -13,11 +13,11 @@ from pycaffe_lite.kernels.cuda.pooling import (
     neighbour_sums,
 )
 from pycaffe_lite.kernels.cuda.program import Program
-from pycaffe_lite.kernels.cuda.reductions import add_sums, softmax
+from pycaffe_lite.kernels.cuda.reductions import add_sums, layer_norm, softmax
 
 __all__ = [
     "Program", "add_sums", "allocate", "apply", "average_pool", "average_pool_backward", "constant", "convolve",
     "convolve_backward_data", "convolve_backward_weights", "copy", "dense", "derive", "download", "export", "fill",
-    "matrix_product", "max_pool", "max_pool_backward", "move_to", "neighbour_sums", "softmax", "synchronize",
-    "temporary", "uniform", "upload", "writing",
+    "layer_norm", "matrix_product", "max_pool", "max_pool_backward", "move_to", "neighbour_sums", "softmax",
+    "synchronize", "temporary", "uniform", "upload", "writing",
 ]  # fmt: skip

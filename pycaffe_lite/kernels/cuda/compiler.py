@@ -2,16 +2,15 @@
 
 import functools
 import re
-from types import SimpleNamespace
 from typing import Any
-from unittest import mock
 
 import numba
 from numba import types
 
-from pycaffe_lite.kernels.cpu import cache
+from pycaffe_lite.kernels import cache
 from pycaffe_lite.kernels.cuda.device import Kernel, Launch, Pointer
 from pycaffe_lite.kernels.cuda.language import cuda
+from pycaffe_lite.kernels.numba_internals import compiling_for
 from pycaffe_lite.support.log import note_once
 
 Capability = tuple[int, int]
@@ -26,9 +25,7 @@ def numba_type(value: Any) -> Any:
 
 
 def to_ptx(kernel: Kernel, signature: Any, threads: int, capability: Capability) -> str:
-    # numba-cuda compiles the functions that a kernel calls for whichever device it finds current.
-    device = SimpleNamespace(compute_capability=capability)
-    with mock.patch("numba.cuda.dispatcher.get_current_device", lambda: device):
+    with compiling_for(capability):
         return cuda.compile_ptx(kernel.function, tuple(signature), cc=capability, launch_bounds=threads)[0]
 
 
@@ -53,18 +50,16 @@ def _binary(kernel: Kernel, signature: Any, threads: int, capability: Capability
     import numba_cuda
     from cuda.bindings import nvjitlink
 
-    names = [(function.__module__, function.__qualname__) for function in (kernel.function, kernel.formula) if function]
-    name = f"cuda_{cache.digest(names, kernel.variant, str(signature), threads, capability)}"
-    version = None
-    if all(module.startswith("pycaffe_lite.") for module, _ in names):  # no digest can vouch for a user's formula
-        sources = [cache.source_digest(module) for module in (__name__, *(module for module, _ in names))]
-        version = cache.digest(numba.__version__, numba_cuda.__version__, nvjitlink.version(), sources)
-    if not (content := version and cache.read(name, version)):
+    module = kernel.function.__module__
+    identity = module, kernel.function.__qualname__, kernel.variant, str(signature), threads, capability
+    name = f"cuda_{cache.digest(identity)}"
+    sources = cache.source_digest(__name__), cache.source_digest(module)
+    version = cache.digest(numba.__version__, numba_cuda.__version__, nvjitlink.version(), sources)
+    if not (content := cache.read(name, version)):
         note_once("Compiling kernels for this GPU. They are kept on disk, so later runs start at once.")
         ptx = to_ptx(kernel, signature, threads, capability)
         content = re.findall(r"\.entry\s+([\w$]+)", ptx)[0].encode() + b"\n" + to_cubin(ptx, capability)[0]
-        if version:
-            cache.write(name, version, content)
+        cache.write(name, version, content)
     entry, _, cubin = content.partition(b"\n")
     return entry, cubin
 

@@ -7,11 +7,10 @@ import numpy as np
 
 
 class Kernel(NamedTuple):
-    """`variant` names everything that the function captured, and `formula` is the one that it calls."""
+    """`variant` names everything that the function captured."""
 
     function: Callable[..., None]
     variant: object = ()
-    formula: Callable[..., Any] | None = None
 
 
 class Pointer(NamedTuple):

@@ -2,21 +2,20 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from pycaffe_lite.kernels.arrays import address, dense_by, merged_axes, writing_by
+from pycaffe_lite.kernels.arrays import Arrays, address, as_list, dense_by, merged_axes, require_type, writing_by
 from pycaffe_lite.kernels.cuda.device import Kernel
 from pycaffe_lite.kernels.cuda.language import cuda, device_function, unrolled
 from pycaffe_lite.kernels.cuda.program import blocks_for, launch
+from pycaffe_lite.kernels.expression import trace
 from pycaffe_lite.kernels.formulas import identity
 from pycaffe_lite.kernels.random import random_bits, random_uniform
-from pycaffe_lite.kernels.scalar import Value
+from pycaffe_lite.kernels.scalar import Formula, Value
 
-Formula = Callable[..., Any]
-Arrays = np.ndarray | Sequence[np.ndarray]
 Axes = list[tuple[int, list[int]]]  # innermost first: a size, and each array's step
 
 
@@ -46,6 +45,10 @@ class Call(NamedTuple):
     sums: int
     is_array: tuple[bool, ...]
 
+    @property
+    def variant(self) -> tuple[object, ...]:
+        return trace(self.formula, len(self.is_array)), self.stores, self.sums, self.is_array
+
     def evaluate(self, arrays: Value, numbers: Value, offsets: Value) -> tuple:
         """Stores one element's results, and gives those to sum. The arrays are the results', then the inputs'."""
         first = self.stores + self.sums
@@ -59,11 +62,12 @@ class Call(NamedTuple):
 
 
 def prepare(
-    formula: Formula, stored: Arrays, totals: Arrays, inputs: Sequence[Any]
+    formula: Formula, stored: Arrays, totals: Arrays, inputs: Sequence[np.ndarray | float]
 ) -> tuple[Call, tuple[np.ndarray, ...], tuple[float, ...]]:
-    stored, totals = ([each] if isinstance(each, np.ndarray) else list(each) for each in (stored, totals))
+    stored, totals = as_list(stored), as_list(totals)
     is_array = tuple(isinstance(x, np.ndarray) for x in inputs)
     arrays = *stored, *totals, *(x for x in inputs if isinstance(x, np.ndarray))
+    require_type(np.float32, *arrays)
     numbers = tuple(float(x) for x in inputs if not isinstance(x, np.ndarray))
     return Call(formula, len(stored), len(totals), is_array), arrays, numbers or (0.0,)
 
@@ -78,7 +82,7 @@ def _kernel(call: Call) -> Kernel:
         for index in range(cuda.grid(1), count, cuda.gridsize(1)):
             evaluate(arrays, numbers, axes, index)
 
-    return Kernel(elementwise, call[1:], call.formula)
+    return Kernel(elementwise, call.variant)
 
 
 def apply(formula: Formula, outputs: Arrays, *inputs: np.ndarray | float) -> None:

@@ -11,28 +11,20 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import config, types
+from numba import types
 
-from pycaffe_lite.errors import CaffeError
+from pycaffe_lite.kernels.expression import ARITHMETIC, COMPARISONS, LOGIC
+from pycaffe_lite.kernels.numba_internals import cuda_context, settings
 from pycaffe_lite.kernels.scalar import Value
 
 __all__ = ["SIMULATED", "ZERO", "cuda", "device_function", "load_four", "shared_floats", "unrolled", "when"]
 
 cuda: Any = importlib.import_module("numba.cuda")
-SIMULATED = bool(config.ENABLE_CUDASIM)  # type: ignore[attr-defined]
+SIMULATED = bool(settings.ENABLE_CUDASIM)
 ZERO = np.float32(0)
 FLOAT, INT = ir.FloatType(), ir.IntType(32)
 NUMBA_TYPES = {FLOAT: types.float32, INT: types.int32, FLOAT.as_pointer(): types.CPointer(types.float32)}
 LIBRARY = {"exp": "__nv_expf", "log": "__nv_logf", "sqrt": "__nv_sqrtf", "absolute": "__nv_fabsf"}
-_ARITHMETIC = {"add": "add", "subtract": "sub", "multiply": "mul", "divide": "div"}
-_COMPARISONS = {
-    "less": "<",
-    "less_equal": "<=",
-    "greater": ">",
-    "greater_equal": ">=",
-    "equal": "==",
-    "not_equal": "!=",
-}
 
 if not SIMULATED:
     vars(np).setdefault("row_stack", np.vstack)  # numba-cuda's compiler needs this name, which numpy 2.5 dropped
@@ -45,7 +37,7 @@ class Register(np.lib.mixins.NDArrayOperatorsMixin):
         self.builder, self.code = builder, code
 
     def __bool__(self) -> bool:
-        raise CaffeError("a formula cannot branch on its values.", hint="Use scalar.where, `&` and `|`.")
+        raise TypeError("an unrolled function branches with `when`.")
 
     def _as(self, kind: Any, value: Value) -> Any:
         if not isinstance(value, Register):
@@ -59,17 +51,15 @@ class Register(np.lib.mixins.NDArrayOperatorsMixin):
         x = [self._as(kind, value) for value in values]
         if name == "divmod":
             return Register(b, b.udiv(*x)), Register(b, b.urem(*x))
-        if name in _ARITHMETIC:
-            return Register(b, getattr(b, "f" * (kind == FLOAT) + _ARITHMETIC[name])(*x))
-        if name in _COMPARISONS:
+        if name in ARITHMETIC:
+            return Register(b, getattr(b, f"f{ARITHMETIC[name]}" if kind == FLOAT else ARITHMETIC[name])(*x))
+        if name in COMPARISONS:
             compare = b.icmp_signed if kind == INT else b.fcmp_unordered if name == "not_equal" else b.fcmp_ordered
-            return Register(b, compare(_COMPARISONS[name], *x))
-        if name in ("bitwise_and", "bitwise_or"):
+            return Register(b, compare(COMPARISONS[name], *x))
+        if name in LOGIC:
             return Register(b, b.and_(*x) if name == "bitwise_and" else b.or_(*x))
         if name == "negative":
             return self * -1
-        if name not in LIBRARY:
-            raise CaffeError(f"a formula cannot use {name}.", hint="pycaffe_lite.scalar has the functions that it can.")
         known = b.module.globals.get(LIBRARY[name])
         return Register(b, b.call(known or ir.Function(b.module, ir.FunctionType(FLOAT, [FLOAT]), LIBRARY[name]), x))
 
@@ -137,11 +127,10 @@ def _pack(context: Any, builder: Any, value: Value) -> tuple[Any, Any]:
 
 def _intrinsic(write: Callable[..., Value]) -> Any:
     """Lets kernels call `write(builder, *arguments)`, without the builder."""
-    from numba.cuda.descriptor import cuda_target
     from numba.cuda.extending import intrinsic
 
     def call(typing_context: Any, *kinds: Any) -> Any:
-        context, packed = cuda_target.target_context, types.StarArgTuple.from_types(list(map(types.unliteral, kinds)))
+        context, packed = cuda_context(), types.StarArgTuple.from_types(list(map(types.unliteral, kinds)))
 
         def run(builder: Any, code: Any) -> tuple[Any, Any]:
             return _pack(context, builder, write(builder, *_unpack(builder, packed, code)))

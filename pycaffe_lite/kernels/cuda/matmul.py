@@ -261,5 +261,12 @@ def product(c: Matrix, a: Matrix, b: Matrix, groups: int = 1, finish: Finish = P
 
 
 def matrix_product(c: np.ndarray, a: np.ndarray, b: np.ndarray, add: bool = False) -> None:
-    matrices = [Matrix(m, table_of(m, 0), table_of(m, 1)) for m in (c, a, b.T)]
-    product(matrices[0], matrices[1], matrices[2], finish=Finish(addend=c if add else None))
+    """The last axis of a stack of matrices is the groups of one launch."""
+    if c.ndim == 2:
+        c = c[None]
+    a, b = (np.broadcast_to(m, (*c.shape[:-2], *m.shape[-2:])) for m in (a, b.swapaxes(-1, -2)))
+    for at in np.ndindex(*c.shape[:-3]):
+        result, left, right = (
+            Matrix(m, table_of(m, 1), table_of(m, 2), steps(m)[0] if len(m) > 1 else 0) for m in (c[at], a[at], b[at])
+        )
+        product(result, left, right, c.shape[-3], Finish(addend=c[at] if add else None))

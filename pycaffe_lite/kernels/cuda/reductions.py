@@ -7,13 +7,14 @@ import functools
 
 import numpy as np
 
-from pycaffe_lite.kernels.arrays import ceil_div, merged_axes, steps, temporary
+from pycaffe_lite.kernels.arrays import Arrays, ceil_div, merged_axes, steps, temporary
 from pycaffe_lite.kernels.cuda.device import Device, Kernel
-from pycaffe_lite.kernels.cuda.elementwise import Arrays, Axes, Call, Formula, locate, offsets_of, prepare, walk
+from pycaffe_lite.kernels.cuda.elementwise import Axes, Call, apply, fill, locate, offsets_of, prepare, walk
 from pycaffe_lite.kernels.cuda.language import ZERO, cuda, device_function, shared_floats, unrolled
 from pycaffe_lite.kernels.cuda.memory import device
 from pycaffe_lite.kernels.cuda.program import launch
-from pycaffe_lite.kernels.scalar import Value, exp
+from pycaffe_lite.kernels.formulas import multiply, weighted_square
+from pycaffe_lite.kernels.scalar import Formula, Value, exp, sqrt
 
 LOWEST = np.finfo(np.float32).min
 WARP = 32
@@ -73,7 +74,7 @@ def _kernel(call: Call) -> Kernel:
                     array, offset = arrays[stores + i], starts[stores + i] + split * results
                     array[offset] = total if splits > 1 else array[offset] + total
 
-    return Kernel(add_up, call[1:], call.formula)
+    return Kernel(add_up, call.variant)
 
 
 def _unchanged(*values: Value) -> tuple:
@@ -130,3 +131,15 @@ def softmax(y: np.ndarray, x: np.ndarray) -> None:
         lanes = _lanes(pixels, channels, steps(x)[-1] != 1)
         blocks = min(ceil_div(pixels, lanes), device().blocks)
         launch(Kernel(_softmax), blocks, y, x, pixels, axes, channels, steps(y)[-1], steps(x)[-1], lanes, writes=[y])
+
+
+def _normalized(x: Value, mean: Value, variance: Value, gain: Value, bias: Value, eps: Value) -> Value:
+    return (x - mean) / sqrt(variance + eps) * gain + bias
+
+
+def layer_norm(y: np.ndarray, x: np.ndarray, gain: np.ndarray | None, bias: np.ndarray | None, eps: float) -> None:
+    fill(statistics := temporary((2, *x.shape[:-1], 1)), 0)
+    (mean, variance), weight = statistics, 1 / max(1, x.shape[-1])
+    add_sums(multiply, mean, x, weight)
+    add_sums(weighted_square, variance, x, mean, weight)
+    apply(_normalized, y, x, mean, variance, 1.0 if gain is None else gain, 0.0 if bias is None else bias, eps)

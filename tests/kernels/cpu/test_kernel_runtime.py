@@ -34,15 +34,15 @@ def test_the_cache_is_used_and_a_stale_or_damaged_entry_is_rebuilt(tmp_path):
         return int(done.stdout), "Compiling" in done.stderr
 
     assert [double(), double()] == [(199998, True), (199998, False)]
-    (entry,) = (tmp_path / "cache").rglob("add_*.o")
+    (entry,) = (tmp_path / "cache").rglob("formula_*.o")
     content = bytearray(entry.read_bytes())
     content[200] ^= 1
     entry.write_bytes(content)
     assert double() == (199998, True)
-    source = tmp_path / "pycaffe_lite/kernels/formulas.py"
-    source.write_text(source.read_text().replace("return a + b", "return a + b + b"))
-    assert double() == (299997, True)
-    assert len(list((tmp_path / "cache").rglob("add_*.o"))) == 1
+    source = tmp_path / "pycaffe_lite/kernels/expression.py"
+    source.write_text(source.read_text().replace('"add": "add"', '"add": "sub"'))
+    assert double() == (0, True)
+    assert len(list((tmp_path / "cache").rglob("formula_*.o"))) == 1
 
 
 def test_kernels_run_with_nowhere_to_cache_them(tmp_path):

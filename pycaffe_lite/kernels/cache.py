@@ -12,7 +12,7 @@ import re
 import sys
 from pathlib import Path
 
-_IMPORT = re.compile(r"^from (pycaffe_lite\.(?:kernels|layers)[\w.]*) import \(?([\w,\s]+?)\)?$", re.MULTILINE)
+_IMPORT = re.compile(r"^from (pycaffe_lite\.kernels[\w.]*) import \(?([\w,\s]+?)\)?$", re.MULTILINE)
 
 
 def digest(*parts: object) -> str:
@@ -26,7 +26,7 @@ def _source(module: str) -> str:
 
 @functools.cache
 def source_digest(module: str) -> str:
-    """Covers the module, and the modules of kernels and formulas that it imports."""
+    """Covers the module, and the modules of kernels that it imports."""
     sources, pending = {}, [module]
     while pending:
         name = pending.pop()
