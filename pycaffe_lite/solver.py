@@ -6,21 +6,24 @@ import os
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats.atomic import check_writable
 from pycaffe_lite.formats.pretrained import is_hub_name
-from pycaffe_lite.formats.solverstate import State, read_state, write_state
+from pycaffe_lite.formats.solverstate import State
 from pycaffe_lite.net import Net
 from pycaffe_lite.proto import caffe_pb2
-from pycaffe_lite.solvers import diagnosis, snapshots
+from pycaffe_lite.solvers import diagnosis
+from pycaffe_lite.solvers.checkpoints import CaffeCheckpoints, Checkpoints, snapshot_prefix
 from pycaffe_lite.solvers.exchange import Exchange
+from pycaffe_lite.solvers.feed import Feed
+from pycaffe_lite.solvers.layer_states import layer_states, layer_states_of_all_ranks, restore_layer_states
 from pycaffe_lite.solvers.nets import build_nets
-from pycaffe_lite.solvers.rates import Schedule
-from pycaffe_lite.solvers.scores import Scores, score_net
+from pycaffe_lite.solvers.rates import CaffeSchedule, Schedule
+from pycaffe_lite.solvers.scores import Monitor, Scores, score_net
 from pycaffe_lite.solvers.settings import solver_settings
 from pycaffe_lite.solvers.updater import Updater
 from pycaffe_lite.support import paths, ranks, seeds
@@ -34,28 +37,42 @@ class Solver:
     `source` is a solver prototxt's path, a SolverParameter, or a NetSpec or NetParameter to train. Keyword `settings`
     set fields of the SolverParameter. `keep` is as for `Net`, and with it the test nets only run forward.
     Under an MPI launcher, the ranks' solvers train one net together.
+
+    Another framework's training is this loop with other parts: a `feed` that fills the net's inputs, a `schedule` of
+    rates, a format of `checkpoints`, and a `monitor` of the outputs. The defaults are Caffe's.
     """
 
     rule: ClassVar[str | None] = None
-    divergence_hint = "Lower base_lr, set clip_gradients, or scale the input data."
 
-    def __init__(self, source: Any = None, *, keep: Iterable[str] | None = None, **settings: Any) -> None:
+    def __init__(
+        self,
+        source: object = None,
+        *,
+        keep: Iterable[str] | None = None,
+        feed: Feed | None = None,
+        schedule: Schedule | None = None,
+        checkpoints: Checkpoints | None = None,
+        monitor: Monitor | None = None,
+        **settings: object,
+    ) -> None:
         ranks.join()
         file = Path(source) if isinstance(source, str | os.PathLike) else None
         self.param = param = solver_settings(source, settings)
-        self._where, folders = str(file or "the solver"), [file.parent] if file else []
+        where, folders = str(file or "the solver"), [file.parent] if file else []
         if min(param.iter_size, param.average_loss) < 1 or min(param.display, param.snapshot) < 0:
             message = "iter_size and average_loss must be positive, and display and snapshot cannot be negative."
-            raise CaffeError(message, where=self._where)
-        self.snapshot_prefix = snapshots.snapshot_prefix(param.snapshot_prefix, file)
+            raise CaffeError(message, where=where)
+        self.snapshot_prefix = snapshot_prefix(param.snapshot_prefix, file)
         if param.snapshot and not ranks.rank:
             check_writable(Path(self.snapshot_prefix).parent)
-        self._schedule = Schedule(param, self._where)
+        self.feed, self.monitor = feed, monitor
+        self.schedule = schedule or CaffeSchedule(param, where)
+        self.checkpoints = checkpoints or CaffeCheckpoints()
         if param.random_seed >= 0:
             seeds.set_random_seed(param.random_seed)
         seeds.follow_rank_zero()
-        self.net, self.test_nets = build_nets(param, folders, None if param.debug_info else keep, self._where)
-        self._updater = Updater(param, self.rule or param.type, self.net.plan, self._where)
+        self.net, self.test_nets = build_nets(param, folders, None if param.debug_info else keep, where)
+        self.updater = Updater(param, self.rule or param.type, self.net.plan, where)
         self._exchange = Exchange(self.net, self.test_nets) if ranks.size > 1 else None
         self._debug_info = diagnosis.DebugInfo(self.net) if param.debug_info else None
         for name in (name for names in param.weights for name in names.split(",")):
@@ -66,12 +83,12 @@ class Solver:
         self.stop_requested = self.snapshot_requested = False  # signal handlers may set these
         self._losses: collections.deque[float] = collections.deque(maxlen=param.average_loss)
         self._callbacks: list[tuple[Callable[[], object], Callable[[], object]]] = []
-        self._written: set[str] = set()
+        self._tests: list[Callable[[], object]] = []
         self._last_snapshot = -1
         self._last_display = time.perf_counter(), 0
 
     def __repr__(self) -> str:
-        return f"<{self._updater.kind} solver at iteration {self.iter} of {self.param.max_iter}, for {self.net!r}>"
+        return f"<{self.updater.kind} solver at iteration {self.iter} of {self.param.max_iter}, for {self.net!r}>"
 
     @property
     def smoothed_loss(self) -> float:
@@ -81,11 +98,7 @@ class Solver:
     @property
     def lr(self) -> float:
         """The rate of the next update."""
-        return self._schedule.rate(self.iter)
-
-    @property
-    def policy(self) -> str:
-        return self.param.lr_policy
+        return self.schedule.rate(self.iter)
 
     def share_weights(self, net: Net) -> None:
         net.share_with(self.net)
@@ -93,19 +106,19 @@ class Solver:
     def add_callback(self, on_start: Callable[[], object], on_gradients_ready: Callable[[], object]) -> None:
         self._callbacks.append((on_start, on_gradients_ready))
 
+    def add_test(self, test: Callable[[], object]) -> None:
+        """A function that runs after the test nets: every `test_interval` iterations, and at the end of `solve`."""
+        self._tests.append(test)
+
     def load_weights(self, path: PathLike) -> None:
         """Starts from these weights, as fine-tuning does."""
-        logger.info(f"Finetuning from {path}")
-        self.net.copy_from(path)
-        for net in self.test_nets:
-            if set(net.params) - set(self.net.params):  # the rest is shared
-                net.copy_from(path)
+        self.checkpoints.load_weights(self, path)
 
     def solve(self, resume_file: PathLike | None = None) -> None:
         """Trains until `max_iter`, from a .solverstate file if one is given."""
         p = self.param
         logger.info(f"Solving {self.net.name}")
-        logger.info(f"Learning Rate Policy: {self.policy}")
+        logger.info(f"Learning Rate Policy: {self.schedule.policy}")
         if p.snapshot_after_train and not ranks.rank:
             check_writable(Path(self.snapshot_prefix).parent)
         if resume_file is not None:
@@ -121,16 +134,16 @@ class Solver:
             self.stop_requested = False
             logger.info("Optimization stopped early.")
             return
-        self.report_results()
+        self._report_results()
         logger.info("Optimization Done.")
 
-    def report_results(self) -> None:
+    def _report_results(self) -> None:
         p = self.param
-        if p.display and self.iter % p.display == 0:
+        if p.display and self.iter % p.display == 0 and not self.feed:  # a fed net still holds its last batch
             loss = self.net._forward(0, len(self.net.layers) - 1)
             self._losses.append(self._exchange.merge_statistics(loss) if self._exchange else loss)
             logger.info(f"Iteration {self.iter}, loss = {self.smoothed_loss:g}")
-        if p.test_interval and self.iter % p.test_interval == 0:
+        if p.test_interval and (self._tests or self.iter % p.test_interval == 0):
             self.test_all()
 
     def _agree(self, stage: str) -> bool:
@@ -169,118 +182,100 @@ class Solver:
         for batch in range(self.param.iter_size):
             if self._exchange:
                 self._exchange.is_last_pass = batch + 1 == self.param.iter_size
-            total += self.run_batch(batch)
+            total += self._run_batch(batch)
             if not math.isfinite(total):
-                culprit = diagnosis.non_finite_output(self.net)
                 message = f"the loss is {total} at iteration {self.iter}."
-                message += f" The first values that are not finite are in {culprit}." * bool(culprit)
-                raise CaffeError(message, hint=self.divergence_hint)
+                if culprit := diagnosis.non_finite_output(self.net):
+                    message += f" The first values that are not finite are in {culprit}."
+                raise CaffeError(message, hint=self.schedule.divergence_hint)
         self._losses.append((self._exchange.sum_gradients(total) if self._exchange else total) / self.param.iter_size)
 
-    def run_batch(self, batch: int) -> float:
+    def _run_batch(self, batch: int) -> float:
         """One of an iteration's `iter_size` passes. Returns its loss."""
-        return self.net.forward_backward(fresh=batch == 0)
+        if self.feed:
+            self.feed.fill(self.net, (self.iter * self.param.iter_size + batch) * ranks.size + ranks.rank)
+        loss = self.net.forward_backward(fresh=batch == 0)
+        if self.monitor:
+            self.monitor.after_pass(self.net)
+        return loss
 
     def apply_update(self) -> None:
         """Moves the parameters by their diffs, and counts the iteration."""
         rate = self.lr
+        if (correction := self.schedule.momentum_correction(self.iter)) != 1:
+            self.updater.scale_history(correction)
         if self.param.display and self.iter % self.param.display == 0:
             logger.info(f"Iteration {self.iter}, lr = {rate:g}")
         if self._exchange and not self._exchange.is_summed:  # the user ran the passes
             self._agree("an update")
             self._exchange.sum_gradients(0)
         with self.net.plan.loans:
-            self._updater.apply(self.iter, rate)
+            self.updater.apply(self.iter, rate)
         if self._exchange:
             self._exchange.updated()
         self.iter += 1
+        if self.monitor:
+            self.monitor.after_update(self.iter - 1, self._losses[-1] if self._losses else math.nan, rate)
 
     def _display(self) -> None:
         (then, earlier), now = self._last_display, time.perf_counter()
         self._last_display = now, self.iter
         speed = f"{(self.iter - earlier) / (now - then):g} iter/s, {now - then:g}s/{self.param.display} iters"
         logger.info(f"Iteration {self.iter} ({speed}), loss = {self.smoothed_loss:g}")
-        self.display_outputs()
-
-    def display_outputs(self) -> None:
-        Scores(self.net).add().merge().log("    Train net output #{index}: ")
+        if not self.monitor:
+            Scores(self.net).add().merge().log("    Train net output #{index}: ")
 
     def test_all(self) -> None:
         self._agree("a test")
-        before = snapshots.layer_states([self.net, *self.test_nets])
+        before = layer_states([self.net, *self.test_nets])
         for number, (net, iterations) in enumerate(zip(self.test_nets, self.param.test_iter)):
             logger.info(f"Iteration {self.iter}, Testing net (#{number})")
             scores = score_net(net, iterations, lambda: self.stop_requested)
             if scores.passes < iterations:  # a resumed run makes these tests again, so it must find the same data
-                snapshots.restore_layer_states([self.net, *self.test_nets], before, Path())
+                restore_layer_states([self.net, *self.test_nets], before)
                 logger.info("Test interrupted.")
                 return
             if self.param.test_compute_loss:
                 logger.info(f"Test loss: {scores.loss:g}")
             scores.log("    Test net output #{index}: ")
-
-    def _state(self) -> State:
-        resume = caffe_pb2.ResumeState(recent_losses=self._losses, solver_type=self._updater.kind)
-        resume.layer.extend(snapshots.layer_states_of_all_ranks([self.net, *self.test_nets]))
-        history = [blob.read() for blob in self._updater.history]
-        return State(self.iter, "", self._schedule.current_step, history, resume)
+        for test in self._tests:
+            test()
 
     def snapshot(self) -> None:
         """Rank 0 writes it. Another run's files of the same names are kept."""
-        self._checked_write(self.write_snapshot)
-        self._last_snapshot = self.iter
-
-    def _checked_write(self, write: Callable[[State], None]) -> None:
-        """Every rank calls this, and rank 0 writes."""
-        if culprit := diagnosis.non_finite_parameter(self.net):
-            message = f"at iteration {self.iter}, {culprit} are not finite, so no snapshot was written."
-            raise CaffeError(message, hint=self.divergence_hint)
-        state = self._state()
+        state = self.get_state()
         if not ranks.rank:
             check_writable(Path(self.snapshot_prefix).parent)
-            write(state)
-
-    def may_be_anothers(self, name: PathLike) -> bool:
-        """True the first time that this run writes a file."""
-        is_new = str(name) not in self._written
-        self._written.add(str(name))
-        return is_new
-
-    def write_snapshot(self, state: State) -> None:
-        """The weights, and then the state that names them."""
-        hdf5 = self.param.snapshot_format == self.param.HDF5
-        stem, kind = f"{self.snapshot_prefix}_iter_{self.iter}", "HDF5" if hdf5 else "binary proto"
-        state.learned_net, state_file = (f"{stem}.{suffix}{'.h5' * hdf5}" for suffix in ("caffemodel", "solverstate"))
-        keep_old = self.may_be_anothers(stem)
-        logger.info(f"Snapshotting to {kind} file {state.learned_net}")
-        self.net.save(state.learned_net, hdf5=hdf5, diffs=self.param.snapshot_diff, keep_old=keep_old)
-        logger.info(f"Snapshotting solver state to {kind} file {state_file}")
-        write_state(state_file, state, hdf5=hdf5, keep_old=keep_old)
+            self.checkpoints.save(self, state)
+        self._last_snapshot = self.iter
 
     def restore(self, state_file: PathLike) -> None:
-        """Goes back to a snapshot: ours exactly, and Caffe's from the start of the data."""
+        """Goes back to a snapshot."""
         ranks.meet("a restore")  # rank 0 may still be writing
-        logger.info(f"Restoring previous solver status from {state_file}")
-        state, history, kind = read_state(state_file), self._updater.history, self._updater.kind
-        if state.resume and state.resume.solver_type not in ("", kind):
-            message = f"this state is from a solver of type {state.resume.solver_type}, and this one is {kind}."
-            raise CaffeError(message, where=state_file, hint="To change the type, start from its weights instead.")
-        if [array.size for array in state.history] != [blob.count for blob in history]:
-            message = f"its {len(state.history)} history blobs do not fit the {len(history)} that this solver has."
-            hint = "It is incomplete, or from another net or solver type. To fine-tune, give its weights instead."
-            raise CaffeError(message, where=state_file, hint=hint)
-        if state.learned_net:
-            self.net.copy_from(snapshots.find_weights(Path(state_file), state.learned_net))
-        for blob, array in zip(history, state.history):
-            blob.write(np.reshape(array, blob.shape))
-        self.iter, self._schedule.current_step = state.iteration, state.current_step
-        self._last_display = time.perf_counter(), self.iter
-        self._losses.clear()
-        self._written.clear()
+        self.checkpoints.restore(self, state_file)
+        self.checkpoints.written.clear()
         self._last_snapshot = -1
+        self._last_display = time.perf_counter(), self.iter
+
+    def get_state(self) -> State:
+        """What a snapshot holds besides the weights, which must be finite."""
+        if culprit := diagnosis.non_finite_parameter(self.net):
+            message = f"at iteration {self.iter}, {culprit} are not finite, so no snapshot was written."
+            raise CaffeError(message, hint=self.schedule.divergence_hint)
+        resume = caffe_pb2.ResumeState(recent_losses=self._losses, solver_type=self.updater.kind)
+        resume.layer.extend(layer_states_of_all_ranks([self.net, *self.test_nets]))
+        history = [blob.read() for blob in self.updater.history]
+        return State(self.iter, "", self.schedule.current_step, history, resume)
+
+    def set_state(self, state: State, where: PathLike) -> None:
+        """Takes a state that `updater.check_state` has passed."""
+        for blob, array in zip(self.updater.history, state.history):
+            blob.write(np.reshape(array, blob.shape))
+        self.iter, self.schedule.current_step = state.iteration, state.current_step
+        self._losses.clear()
         if state.resume:
             self._losses.extend(state.resume.recent_losses)
-            snapshots.restore_layer_states([self.net, *self.test_nets], state.resume.layer, Path(state_file))
+            restore_layer_states([self.net, *self.test_nets], state.resume.layer, where)
 
 
 get_solver = Solver

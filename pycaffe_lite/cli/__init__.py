@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from pycaffe_lite import __version__
 from pycaffe_lite.errors import CaffeError, did_you_mean
+from pycaffe_lite.support.log import discard_unwritten, print_line
 
 # name -> (module, summary). Only the module of the command that runs is imported.
 COMMANDS = {
@@ -68,11 +69,19 @@ def _fail(message: str) -> int:
 
     if ranks.size > 1:
         ranks.fail(message)
-    print(message, file=sys.stderr)
+    print_line(message, sys.stderr)
     return 1
 
 
+def _replace_closed_streams() -> None:
+    """Otherwise the next file to be opened would take a closed one's descriptor, and get what is written there."""
+    for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode, errors="backslashreplace"))  # noqa: SIM115
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
+    _replace_closed_streams()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for names that the terminal cannot show
     try:
@@ -82,8 +91,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail(f"error: {error}")
     except MemoryError:
         return _fail("error: out of memory.\n  Use a smaller batch or a smaller input.")
-    except BrokenPipeError:  # as after `| head`; Python would complain again when it flushes at exit
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:  # as after `| head`
+        discard_unwritten(sys.stdout)
         return 1
     except KeyboardInterrupt:
         return 130

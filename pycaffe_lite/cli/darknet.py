@@ -11,11 +11,13 @@ from pycaffe_lite.cli.annotate import draw_boxes
 from pycaffe_lite.cli.running import run_solver
 from pycaffe_lite.darknet.batches import ClassificationBatches, DetectionBatches
 from pycaffe_lite.darknet.builder import Builder
+from pycaffe_lite.darknet.checkpoints import weights_file
 from pycaffe_lite.darknet.files import DataFile, class_of, read_boxes
 from pycaffe_lite.darknet.inference import BoxFinder, head_sections, run_pictures
 from pycaffe_lite.darknet.model import read_model
 from pycaffe_lite.darknet.nets import build_net
 from pycaffe_lite.darknet.solver import DarknetSolver
+from pycaffe_lite.darknet.weights import read_weights
 from pycaffe_lite.data import images
 from pycaffe_lite.data.batches import BatchSource
 from pycaffe_lite.errors import CaffeError
@@ -23,6 +25,9 @@ from pycaffe_lite.formats.atomic import write_file
 from pycaffe_lite.net import Net
 from pycaffe_lite.support import ranks
 from pycaffe_lite.support.log import logger
+
+EPOCHS_BETWEEN_MAPS = 4
+LEAST_MAP_INTERVAL = 100  # iterations
 
 
 def _common_arguments(parser: argparse.ArgumentParser, actions: list[str]) -> None:
@@ -89,7 +94,7 @@ def detector(args: argparse.Namespace) -> None:
     heads = head_sections(model)
     names = data.names([*heads.values()][-1].size("classes", 20))
     if args.action == "train":
-        _train_detector(args, data, model, len(names))
+        _train_detector(args, data, model)
         return
     finder = BoxFinder(model, _trained_net(args, model, list(heads)), args.letter_box)
     if args.action == "test":
@@ -103,27 +108,46 @@ def detector(args: argparse.Namespace) -> None:
     print(f"mAP@{args.iou_thresh:.2f} = {precisions.mean():.4f}")
 
 
-def _train_detector(args: argparse.Namespace, data: DataFile, test_model: Builder, classes: int) -> None:
+def _train_detector(args: argparse.Namespace, data: DataFile, test_model: Builder) -> None:
     model, pictures = _read(args, training=True), data.pictures("train")
     letterbox = args.letter_box or args.pjreddie or model.options.flag("letter_box")
     head = [*head_sections(model).values()][-1]
     solver = _solver(args, data, model, DetectionBatches(pictures, model.options, model.batch_shape, head, letterbox))
     if args.map:
-        net = build_net(test_model, None, keep=list(head_sections(test_model)), forward_only=True)
-        solver.share_weights(net)
-        finder, valid = BoxFinder(test_model, net, letterbox), data.pictures("valid")
-        truths = [read_boxes(picture, classes) for picture in valid]
-
-        def score() -> float:
-            mean = float(finder.average_precisions(valid, truths, args.iou_thresh).mean())
-            logger.info(f"Iteration {solver.iter}, mAP@{args.iou_thresh:.2f} = {mean:.4f}")
-            return mean
-
-        solver.score, solver.param.test_interval = (
-            score,
-            max(1, max(100, 4 * len(pictures) // solver.batch) // ranks.size),
-        )
+        _keep_best(solver, test_model, data.pictures("valid"), letterbox, args.iou_thresh)
+        interval = max(LEAST_MAP_INTERVAL, EPOCHS_BETWEEN_MAPS * len(pictures) // solver.batch)
+        solver.param.test_interval = max(1, interval // ranks.size)
     run_solver(solver, args, append=solver.iter > 0)
+
+
+def _keep_best(solver: DarknetSolver, model: Builder, pictures: list[Path], letterbox: bool, least_iou: float) -> None:
+    """Makes the solver's tests score these pictures, and save the weights whose mAP is the best of the whole run."""
+    net = build_net(model, None, keep=list(head_sections(model)), forward_only=True)
+    finder = BoxFinder(model, net, letterbox)
+    truths = [read_boxes(picture, finder.classes) for picture in pictures]
+
+    def score() -> float:
+        return float(finder.average_precisions(pictures, truths, least_iou).mean())
+
+    def test() -> None:
+        nonlocal best
+        mean = score()
+        logger.info(f"Iteration {solver.iter}, mAP@{least_iou:.2f} = {mean:.4f}")
+        if mean > best:
+            solver.checkpoints.save_best(solver)
+            best = mean
+
+    # A stored score would not do: Darknet stores none, and the pictures or the threshold may have changed.
+    best, best_file = -1.0, weights_file(solver, "best")
+    if solver.iter and best_file.is_file():
+        try:
+            read_weights(best_file, model, net)
+            best = score()
+            logger.info(f"The best weights so far are {best_file}, with mAP@{least_iou:.2f} = {best:.4f}")
+        except CaffeError as error:
+            logger.warning(f"{best_file} cannot be scored, so the next test will set it aside: {error}")
+    solver.share_weights(net)
+    solver.add_test(test)
 
 
 def _show_boxes(args: argparse.Namespace, finder: BoxFinder, names: list[str]) -> None:

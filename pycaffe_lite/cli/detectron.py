@@ -16,13 +16,14 @@ from pycaffe_lite.data.imageset import with_progress
 from pycaffe_lite.data.prefetch import parallel_map
 from pycaffe_lite.detectron import evaluation
 from pycaffe_lite.detectron.batches import class_numbers
+from pycaffe_lite.detectron.checkpoints import FINAL, training_folder
 from pycaffe_lite.detectron.config import Config, read_config
 from pycaffe_lite.detectron.inference import ObjectFinder, Prepared
 from pycaffe_lite.detectron.model import check_family
-from pycaffe_lite.detectron.solver import FINAL, DetectronSolver, training_folder
+from pycaffe_lite.detectron.solver import DetectronSolver
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.support import ranks
-from pycaffe_lite.support.log import logger
+from pycaffe_lite.support.log import best_effort_output, logger
 
 
 def _config(args: argparse.Namespace) -> Config:
@@ -46,6 +47,7 @@ def _datasets(args: argparse.Namespace, config: Config, phase: str) -> list[coco
 def train(args: argparse.Namespace) -> None:
     config = _config(args)
     config["TRAIN.WEIGHTS"] = ",".join(args.weights or ()) or config["TRAIN.WEIGHTS"]
+    config["TRAIN.AUTO_RESUME"] |= args.resume
     options.start_ranks(args)
     options.choose_device(args)
     tests, final = [] if args.skip_test else _datasets(args, config, "TEST"), training_folder(config) / FINAL
@@ -57,7 +59,8 @@ def train(args: argparse.Namespace) -> None:
         return
     if tests:
         gc.collect()  # frees the solver
-        _test(ObjectFinder(config, final), tests)
+        with best_effort_output():
+            _test(ObjectFinder(config, final), tests)
 
 
 def _train(args: argparse.Namespace, config: Config, tests: list[coco.CocoSet]) -> bool:

@@ -13,11 +13,11 @@ from pycaffe_lite.formats.atomic import check_writable, write_file
 from pycaffe_lite.solver import Solver
 from pycaffe_lite.solvers import training_log
 from pycaffe_lite.support import ranks
-from pycaffe_lite.support.log import GlogFormatter, logger
+from pycaffe_lite.support.log import GlogFormatter, best_effort_output, logger
 
 
 def run_solver(solver: Solver, args: argparse.Namespace, append: bool) -> None:
-    with _log_file(solver, append), _signals(solver, args), _progress_bar(solver):
+    with best_effort_output(), _log_file(solver, append), _signals(solver, args), _progress_bar(solver):
         solver.solve()
 
 

@@ -37,8 +37,8 @@ def train(args: argparse.Namespace) -> None:
     options.start_ranks(args)
     from pycaffe_lite.cli.running import run_solver
     from pycaffe_lite.solver import Solver
+    from pycaffe_lite.solvers.checkpoints import latest_state, snapshot_prefix
     from pycaffe_lite.solvers.settings import parse_settings, solver_settings
-    from pycaffe_lite.solvers.snapshots import latest_state, snapshot_prefix
 
     settings = parse_settings(args.set)
     param = solver_settings(args.solver, settings)

@@ -5,6 +5,9 @@ import math
 import numpy as np
 
 from pycaffe_lite.darknet.cfg import Section
+from pycaffe_lite.solvers.feed import Feed
+from pycaffe_lite.solvers.rates import Schedule
+from pycaffe_lite.support import ranks
 
 POLICIES = ["constant", "step", "steps", "exp", "poly", "sigmoid", "random", "sgdr"]
 
@@ -56,3 +59,16 @@ class DarknetRates:
                 least = options.real("learning_rate_min", 1e-5)
                 return least + (base - least) * (1 + math.cos(math.pi * i / cycle)) / 2
         return base
+
+
+class DarknetSchedule(Schedule):
+    """As on Darknet's GPUs, n ranks train at n times the rate, and a step counts as n of the cfg's iterations."""
+
+    divergence_hint = "Lower learning_rate, or lengthen burn_in."
+
+    def __init__(self, options: Section, feed: Feed) -> None:
+        self.rates, self.feed = DarknetRates(options), feed  # the random policy draws from the batches' seed
+        self.policy = self.rates.policy
+
+    def rate(self, iteration: int) -> float:
+        return ranks.size * self.rates.rate(min((iteration + 1) * ranks.size, self.rates.last), self.feed.seed)

@@ -5,11 +5,14 @@ import math
 
 from pycaffe_lite.detectron.config import Config
 from pycaffe_lite.errors import did_you_mean
+from pycaffe_lite.solvers.rates import Schedule
 
 POLICIES = "step", "steps_with_decay", "steps_with_lrs", "cosine_decay", "exp_decay"
 
 
-class DetectronRates:
+class DetectronRates(Schedule):
+    divergence_hint = "Lower SOLVER.BASE_LR, lengthen SOLVER.WARM_UP_ITERS, and start from pretrained TRAIN.WEIGHTS."
+
     def __init__(self, config: Config) -> None:
         self.config, self.policy = config, config["SOLVER.LR_POLICY"]
         config.require(
@@ -27,9 +30,18 @@ class DetectronRates:
             self.rates = config.numbers("SOLVER.LRS", count=len(self.steps))
 
     def rate(self, iteration: int) -> float:
-        length, start = self.config["SOLVER.WARM_UP_ITERS"], self.config["SOLVER.WARM_UP_FACTOR"]
-        share = start + (1 - start) * self.is_linear * iteration / length if iteration < length else 1
-        return share * self._when_warm(iteration)
+        length, factor = self.config["SOLVER.WARM_UP_ITERS"], self.config["SOLVER.WARM_UP_FACTOR"]
+        if iteration >= length:
+            return self._when_warm(iteration)
+        if self.is_linear:
+            factor += (1 - factor) * iteration / length
+        return factor * self._when_warm(iteration)
+
+    def momentum_correction(self, iteration: int) -> float:
+        """The rate is inside the velocity, which must follow a jump in it."""
+        old, new = self.rate(max(0, iteration - 1)), self.rate(iteration)
+        is_jump = max(new, old) / max(min(new, old), 1e-10) > self.config["SOLVER.SCALE_MOMENTUM_THRESHOLD"]
+        return new / old if self.config["SOLVER.SCALE_MOMENTUM"] and old > 1e-7 and is_jump else 1
 
     def _when_warm(self, iteration: int) -> float:
         if self.policy == "step":

@@ -28,7 +28,7 @@ class State:
     learned_net: str
     current_step: int
     history: list[np.ndarray]
-    resume: Any = None  # a ResumeState; None in a state that Caffe wrote
+    resume: caffe_pb2.ResumeState | None = None  # None in a state that Caffe wrote
 
 
 def read_state(path: PathLike) -> State:

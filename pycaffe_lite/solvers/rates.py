@@ -1,18 +1,33 @@
-"""Learning-rate policies."""
+"""What a solver asks of a schedule of learning rates, and Caffe's policies."""
 
+import abc
 import math
 from collections.abc import Callable
-from typing import Any
 
 from pycaffe_lite.errors import CaffeError, did_you_mean
+from pycaffe_lite.proto.caffe_pb2 import SolverParameter
 
 
-def _cosine(p: Any, iteration: int, steps: int) -> float:
+class Schedule(abc.ABC):
+    policy: str
+    divergence_hint: str  # which settings to change when the loss is no longer finite
+    current_step = 0  # the steps down taken so far, for a policy that counts them; it goes into snapshots
+
+    @abc.abstractmethod
+    def rate(self, iteration: int) -> float:
+        """The first update is iteration 0."""
+
+    def momentum_correction(self, iteration: int) -> float:
+        """The factor on the velocities before this iteration's update."""
+        return 1
+
+
+def _cosine(p: SolverParameter, iteration: int, steps: int) -> float:
     progress = min(1, max(0, iteration - p.warmup_iter) / max(1, p.max_iter - p.warmup_iter))
     return p.min_lr + (p.base_lr - p.min_lr) * (1 + math.cos(math.pi * progress)) / 2
 
 
-POLICIES: dict[str, Callable[[Any, int, int], float]] = {
+POLICIES: dict[str, Callable[[SolverParameter, int, int], float]] = {
     "fixed": lambda p, iteration, steps: p.base_lr,
     "step": lambda p, iteration, steps: p.base_lr * p.gamma**steps,
     "multistep": lambda p, iteration, steps: p.base_lr * p.gamma**steps,
@@ -25,10 +40,11 @@ POLICIES: dict[str, Callable[[Any, int, int], float]] = {
 _NEEDS = {"step": "stepsize", "poly": "max_iter", "cosine": "max_iter"}
 
 
-class Schedule:
-    def __init__(self, param: Any, where: str) -> None:
+class CaffeSchedule(Schedule):
+    divergence_hint = "Lower base_lr, set clip_gradients, or scale the input data."
+
+    def __init__(self, param: SolverParameter, where: str) -> None:
         self.param, self.where = param, where
-        self.current_step = 0  # the steps down taken so far; it goes into snapshots
         self.policy = param.lr_policy or "fixed"
         if self.policy not in POLICIES:
             hint = did_you_mean(self.policy, POLICIES) or f"The policies are {', '.join(POLICIES)}."

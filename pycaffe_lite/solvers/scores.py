@@ -1,12 +1,21 @@
 """The means of a net's outputs over some passes, logged as Caffe logs them."""
 
 from collections.abc import Callable
+from typing import Protocol
 
 import numpy as np
 
 from pycaffe_lite.net import Net
 from pycaffe_lite.support import ranks
 from pycaffe_lite.support.log import logger
+
+
+class Monitor(Protocol):
+    """Reports a training net's outputs in a format of its own, in place of Caffe's "Train net output" lines."""
+
+    def after_pass(self, net: Net) -> None: ...
+
+    def after_update(self, iteration: int, loss: float, rate: float) -> None: ...
 
 
 class Scores:
@@ -27,10 +36,10 @@ class Scores:
 
     def merge(self) -> "Scores":
         """Counts the other ranks' passes too. An output whose size differs between them stays rank 0's."""
-        shares = [share for share in ranks.gather("the scores", (self.passes, self.totals)) if share[0]]
-        self.passes = sum(passes for passes, _ in shares)
-        for name, first in shares[0][1].items() if shares else ():
-            alike = [(passes, totals[name]) for passes, totals in shares if totals[name].size == first.size]
+        by_rank = [each for each in ranks.gather("the scores", (self.passes, self.totals)) if each[0]]
+        self.passes = sum(passes for passes, _ in by_rank)
+        for name, first in by_rank[0][1].items() if by_rank else ():
+            alike = [(passes, totals[name]) for passes, totals in by_rank if totals[name].size == first.size]
             self.totals[name] = np.sum([t for _, t in alike], 0) * (self.passes / sum(passes for passes, _ in alike))
         return self
 
@@ -41,8 +50,8 @@ class Scores:
         """`prefix` may hold `{index}`, the number of the value among all outputs."""
         for index, (name, mean) in enumerate((name, mean) for name, means in self.means().items() for mean in means):
             weight = self.net.blob_loss_weights[name]
-            share = f" (* {weight:g} = {weight * mean:g} loss)" if weight else ""
-            logger.info(f"{prefix.format(index=index)}{name} = {mean:g}{share}")
+            weighted = f" (* {weight:g} = {weight * mean:g} loss)" if weight else ""
+            logger.info(f"{prefix.format(index=index)}{name} = {mean:g}{weighted}")
 
 
 def score_net(net: Net, iterations: int, is_stopped: Callable[[], bool]) -> Scores:

@@ -1,6 +1,7 @@
 """A SolverParameter from a file, a message or a net, and keyword settings."""
 
 import contextlib
+from collections.abc import Mapping
 from typing import Any
 
 from google.protobuf import text_format
@@ -11,11 +12,11 @@ from pycaffe_lite.net_spec import assign_proto
 from pycaffe_lite.proto import caffe_pb2
 
 
-def _is_net(value: Any) -> bool:
+def _is_net(value: object) -> bool:
     return hasattr(value, "to_proto") or type(value).__name__ == "NetParameter"
 
 
-def solver_settings(source: Any, settings: dict[str, Any]) -> Any:
+def solver_settings(source: object, settings: Mapping[str, object]) -> caffe_pb2.SolverParameter:
     """Each setting replaces its field. A net may be given as a NetSpec or a message wherever a path could be."""
     if _is_net(source):
         source, settings = None, {"net": source, **settings}

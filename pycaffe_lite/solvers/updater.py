@@ -1,21 +1,23 @@
 """Applies an update rule to all of a net's parameters."""
 
 import math
-from typing import Any
 
 from pycaffe_lite import kernels
 from pycaffe_lite.blob import Blob
 from pycaffe_lite.errors import CaffeError, did_you_mean
+from pycaffe_lite.formats.solverstate import State
 from pycaffe_lite.kernels.formulas import multiply
 from pycaffe_lite.plan.plan import Plan
 from pycaffe_lite.plan.steps import Call
+from pycaffe_lite.proto.caffe_pb2 import SolverParameter
 from pycaffe_lite.solvers.rules import RULES
 from pycaffe_lite.support import ranks
 from pycaffe_lite.support.log import logger
+from pycaffe_lite.support.paths import PathLike
 
 
 class Updater:
-    def __init__(self, param: Any, kind: str, plan: Plan, where: str) -> None:
+    def __init__(self, param: SolverParameter, kind: str, plan: Plan, where: str) -> None:
         if kind not in RULES:
             raise CaffeError(f"unknown solver type {kind!r}.", where=where, hint=did_you_mean(kind, RULES))
         self.param, self.kind, self.rule, self.plan = param, kind, RULES[kind], plan
@@ -23,8 +25,8 @@ class Updater:
             raise CaffeError(f"regularization_type {param.regularization_type!r} is not 'L1' or 'L2'.", where=where)
         if param.momentum and "momentum" not in self.rule.settings:
             raise CaffeError(f"{kind} takes no momentum, and this is {param.momentum:g}.", where=where)
-        for name in {"rms_decay", "momentum2", "momentum" * ("Adam" in kind)}.intersection(self.rule.settings):
-            if not 0 <= getattr(param, name) < 1:
+        for name in ("momentum", "momentum2") if "Adam" in kind else ("rms_decay",):
+            if name in self.rule.settings and not 0 <= getattr(param, name) < 1:
                 raise CaffeError(f"{name} {getattr(param, name):g} must be at least 0 and below 1.", where=where)
         # As in Caffe's snapshots: every parameter's first history, then every parameter's second.
         shapes = [each.blob.shape for each in plan.learnables] * self.rule.histories
@@ -50,6 +52,16 @@ class Updater:
         self._update.run()
         for _, each in self._moving:
             each.blob.data_tensor.storage.version += 1
+
+    def check_state(self, state: State, where: PathLike) -> None:
+        """Refuses a state from another rule or net."""
+        if state.resume and state.resume.solver_type not in ("", self.kind):
+            message = f"this state is from a solver of type {state.resume.solver_type}, and this one is {self.kind}."
+            raise CaffeError(message, where=where, hint="To change the type, start from its weights instead.")
+        if [array.size for array in state.history] != [blob.count for blob in self.history]:
+            message = f"its {len(state.history)} history blobs do not fit the {len(self.history)} that this solver has."
+            hint = "It is incomplete, or from another net or solver type. To fine-tune, give its weights instead."
+            raise CaffeError(message, where=where, hint=hint)
 
     def scale_history(self, factor: float) -> None:
         for i, _ in self._moving:

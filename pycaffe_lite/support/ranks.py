@@ -14,7 +14,7 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 
 from pycaffe_lite.errors import CaffeError, import_extra
-from pycaffe_lite.support.log import logger
+from pycaffe_lite.support.log import logger, print_line
 
 Item = TypeVar("Item")
 
@@ -80,7 +80,7 @@ def join() -> None:
 def fail(message: str) -> NoReturn:
     """Ends the whole job."""
     time.sleep(0.5 if rank else 0)  # an error that all ranks have is told once, by rank 0
-    print(f"rank {rank}: {message}", file=sys.stderr, flush=True)
+    print_line(f"rank {rank}: {message}", sys.stderr)
     time.sleep(0.2)  # the launcher drops what it has not passed on
     _meetings.Abort(1)
     os._exit(1)

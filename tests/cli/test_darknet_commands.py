@@ -68,13 +68,30 @@ def test_a_detector_learns_and_every_command_uses_it(capsys):
 def test_weights_that_are_not_finite_are_never_the_best(capsys, monkeypatch):
     def diverge_and_test(solver, *_):
         next(iter(solver.net.params.values()))[0].data[...] = np.nan
-        solver.score = lambda: 0.0
-        solver.test_all()
+        solver.checkpoints.save_best(solver)
 
     monkeypatch.setattr(DarknetSolver, "solve", diverge_and_test)
     write_cfg(DETECTOR, "max_batches=10")
     assert "are not finite" in run(capsys, "detector train set/a.data a.cfg", status=1)
     assert not Path("set/out/a_best.weights").exists()
+
+
+def test_a_resumed_run_replaces_the_best_weights_only_with_better_ones(capsys):
+    best, resume = Path("set/out/a_best.weights"), "detector train set/a.data a.cfg set/out/a_last.weights -map"
+    write_cfg(DETECTOR, "max_batches=2")
+    run(capsys, "detector train set/a.data a.cfg -map")
+    write_cfg(DETECTOR, "max_batches=150")
+    run(capsys, resume)
+    good = best.read_bytes()
+    assert int.from_bytes(good[12:20], "little") >= 100 * 8
+    write_cfg(DETECTOR.replace("learning_rate=.01", "learning_rate=1"), "max_batches=153")
+    run(capsys, resume)
+    assert best.read_bytes() == good
+
+    best.write_bytes(good[:-4])
+    write_cfg(DETECTOR, "max_batches=154")
+    run(capsys, resume)
+    assert len(best.read_bytes()) == len(good) and good[:-4] in map(Path.read_bytes, best.parent.rglob(best.name))
 
 
 def test_a_classifier_learns(capsys):

@@ -1,6 +1,8 @@
+import contextlib
 import functools
 import http.server
 import json
+import os
 import pickle
 import shutil
 import threading
@@ -74,10 +76,18 @@ def test_the_same_command_resumes_exactly_and_then_has_nothing_to_train(capsys):
     run(capsys, command)
     unbroken = final()
     (FOLDER / "model_final.pkl").unlink()
-    assert "Resuming at iteration 3" in run(capsys, command).err
+    assert "Resuming at iteration 3" in run(capsys, f"{command} TRAIN.AUTO_RESUME False --resume").err
     for name, array in final().items():
         assert_array_equal(array, unbroken[name], name)
     assert "nothing to train" in run(capsys, command).err
+
+
+def test_a_run_whose_output_has_no_reader_ends_with_its_checkpoint_and_test():
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "w") as broken, contextlib.redirect_stdout(broken), contextlib.redirect_stderr(broken):
+        assert main(f"train {SETS} SOLVER.MAX_ITER 1".split()) == 0
+    assert final() and Path("out/test/test/generalized_rcnn/detections.pkl").exists()
 
 
 def test_two_ranks_give_what_one_gives_by_accumulation(capsys):

@@ -4,7 +4,7 @@ import pytest
 import pycaffe_lite as caffe
 from pycaffe_lite.formats.prototxt import parse_net
 from pycaffe_lite.proto import caffe_pb2
-from pycaffe_lite.solvers.rates import Schedule
+from pycaffe_lite.solvers.rates import CaffeSchedule
 from tests.helpers import assert_close, inputs_text, layer_text
 
 FILLER = 'weight_filler { type: "xavier" }'
@@ -73,7 +73,7 @@ def test_each_rule_follows_its_formula(rng, kind):
     ],
 )
 def test_rate_policies(settings, rates):
-    schedule = Schedule(caffe_pb2.SolverParameter(base_lr=1, max_iter=4, **settings), "")
+    schedule = CaffeSchedule(caffe_pb2.SolverParameter(base_lr=1, max_iter=4, **settings), "")
     assert [schedule.rate(i) for i in range(5)] == pytest.approx(rates)
 
 
