@@ -1,6 +1,6 @@
 """Recurrent layers. Sequences are (time, stream, ...), and a marker of 0 starts a new one in its stream."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,13 +29,23 @@ def lstm_gradient(
     return forget, dc * g * i * (1 - i), forget * earlier * (1 - f), dh * squashed * o * (1 - o), dc * i * (1 - g * g)
 
 
-def _gates(joined: np.ndarray) -> list[np.ndarray]:
-    width = joined.shape[-1] // 4
-    return [joined[..., i * width : (i + 1) * width] for i in range(4)]
+def _gates(joined: np.ndarray, count: int = 4) -> list[np.ndarray]:
+    return np.split(joined, count, axis=-1)
 
 
 def _rows(array: np.ndarray) -> np.ndarray:
     return array.reshape(-1, array.shape[-1])
+
+
+class TimeStep(NamedTuple):
+    """One time's arrays, each with a row for each stream."""
+
+    time: int
+    marker: np.ndarray
+    carried: np.ndarray  # the old hidden state times the marker
+    gates: np.ndarray
+    old: list[np.ndarray]  # the states before this time
+    new: list[np.ndarray]
 
 
 class Recurrent(Layer):
@@ -45,6 +55,8 @@ class Recurrent(Layer):
     """
 
     gates: int
+    fed_gates: int  # how many of them, from the first on, add the hidden state's product with `hidden_weight`
+    mixes_state = False  # the hidden state also reaches the next by another way, whose gradient `retreat` gives
     states: int
     bottoms, tops = (2, 5), (1, 3)
 
@@ -62,7 +74,7 @@ class Recurrent(Layer):
         self.bias = self.add_blob([size], param.bias_filler)
         if self.has_static:
             self.static_weight = self.add_blob((size, bottom[2].count_from(1)), param.weight_filler)
-        self.hidden_weight = self.add_blob((size, self.width), param.weight_filler)
+        self.hidden_weight = self.add_blob((self.fed_gates * self.width, self.width), param.weight_filler)
         self.state = [] if self.exposed else [Blob("state") for _ in range(self.states)]
 
     def has_gradient(self, bottom_index: int) -> bool:
@@ -88,11 +100,11 @@ class Recurrent(Layer):
     def multiplications(self, bottom: Blobs, top: Blobs) -> int:
         return self.times * self.streams * sum(blob.count for blob in self.blobs if len(blob.shape) == 2)
 
-    def advance(self, new: list[np.ndarray], old: list[np.ndarray], marker: np.ndarray, gates: np.ndarray) -> None:
+    def advance(self, step: TimeStep) -> None:
         raise NotImplementedError
 
-    def retreat(self, d_gates: np.ndarray, d_state: list[np.ndarray], *arguments: Any) -> None:
-        """From the new state's gradients and the arguments of `advance`: the gates', and the old cell's in place."""
+    def retreat(self, step: TimeStep, d_gates: np.ndarray, d_state: list[np.ndarray]) -> None:
+        """From the new states' gradients: the gates', and the old cell's in place."""
         raise NotImplementedError
 
     def emit(self, y: np.ndarray, hidden: np.ndarray) -> None:
@@ -111,6 +123,17 @@ class Recurrent(Layer):
         states = [self.saved(f"state {i}", (self.times + 1, *shape)) for i in range(self.states)]
         return gates, self.saved("carried", (self.times, *shape)), states
 
+    def _steps(
+        self, markers: np.ndarray, gates: np.ndarray, carried: np.ndarray, states: list[np.ndarray]
+    ) -> list[TimeStep]:
+        return [
+            TimeStep(t, markers[t], carried[t], gates[t], [s[t] for s in states], [s[t + 1] for s in states])
+            for t in range(self.times)
+        ]
+
+    def _fed(self, gates: np.ndarray) -> np.ndarray:
+        return gates[..., : self.fed_gates * self.width]
+
     def _flat(self, blob: Blob, weight: Blob) -> np.ndarray:
         return self.kernels.dense(blob.values).reshape(-1, weight.shape[1])
 
@@ -124,10 +147,10 @@ class Recurrent(Layer):
             k.apply(add, gates, gates, static)
         for state, blob in zip(states, self._initial(bottom)):
             k.copy(state[:1], blob.values)
-        for t in range(self.times):
-            k.apply(multiply, carried[t], states[0][t], markers[t])
-            k.matrix_product(gates[t], carried[t], self.hidden_weight.values.T, add=True)
-            self.advance([state[t + 1] for state in states], [state[t] for state in states], markers[t], gates[t])
+        for step in self._steps(markers, gates, carried, states):
+            k.apply(multiply, step.carried, step.old[0], step.marker)
+            k.matrix_product(self._fed(step.gates), step.carried, self.hidden_weight.values.T, add=True)
+            self.advance(step)
         for state, blob in zip(states, top[1:] or self.state):
             k.copy(blob.values, state[-1:])
         self.emit(top[0].values, states[0][1:])
@@ -138,22 +161,22 @@ class Recurrent(Layer):
         d_state = [self.zeros(self.streams, self.width) for _ in states]
         for gradient, blob in zip(d_state, top[1:]):
             k.copy(gradient, blob.grads[0])
-        for t in reversed(range(self.times)):
+        for step in reversed(self._steps(markers, gates, carried, states)):
+            t = step.time
             k.apply(multiply_add, d_state[0], d_state[0], markers[t + 1] if t + 1 < self.times else 1.0, d_hidden[t])
-            new, old = [state[t + 1] for state in states], [state[t] for state in states]
-            self.retreat(d_gates[t], d_state, new, old, markers[t], gates[t])
-            k.matrix_product(d_state[0], d_gates[t], self.hidden_weight.values)
+            self.retreat(step, d_gates[t], d_state)
+            k.matrix_product(d_state[0], self._fed(d_gates[t]), self.hidden_weight.values, add=self.mixes_state)
         for i in range(-self.exposed, 0):
             if propagate_down[i]:
                 k.apply(multiply, bottom[i].grads[0], d_state[i], markers[0] if i == -self.exposed else 1.0)
 
-        self.learn(self.hidden_weight, self.bias, _rows(d_gates), _rows(carried))
-        sources = [(0, self.input_weight, _rows(d_gates))]
+        self.learn(self.hidden_weight, None, self._fed(_rows(d_gates)), _rows(carried))
+        sources: list[tuple[int, Blob, Blob | None, np.ndarray]] = [(0, self.input_weight, self.bias, _rows(d_gates))]
         if self.has_static:
-            sources.append((2, self.static_weight, self.zeros(*gates.shape[1:])))
-            k.add_sums(identity, sources[-1][2], d_gates)
-        for i, weight, gradient in sources:
-            self.learn(weight, None, gradient, self._flat(bottom[i], weight))
+            sources.append((2, self.static_weight, None, self.zeros(*gates.shape[1:])))
+            k.add_sums(identity, sources[-1][-1], d_gates)
+        for i, weight, bias, gradient in sources:
+            self.learn(weight, bias, gradient, self._flat(bottom[i], weight))
             if propagate_down[i]:
                 with k.writing(bottom[i].grads, contiguous=True) as dx:
                     k.matrix_product(dx.reshape(len(gradient), -1), gradient, weight.values)
@@ -169,16 +192,84 @@ class Recurrent(Layer):
 class LSTM(Recurrent):
     """Long short-term memory, with gates in the order input, forget, output, candidate."""
 
-    gates, states = 4, 2
+    gates, fed_gates, states = 4, 4, 2
 
-    def advance(self, new: list[np.ndarray], old: list[np.ndarray], marker: np.ndarray, gates: np.ndarray) -> None:
-        self.kernels.apply(lstm, new, old[1], marker, *_gates(gates))
+    def advance(self, step: TimeStep) -> None:
+        self.kernels.apply(lstm, step.new, step.old[1], step.marker, *_gates(step.gates))
 
-    def retreat(self, d_gates: np.ndarray, d_state: list[np.ndarray], *arguments: Any) -> None:
-        new, old, marker, gates = arguments
-        self.kernels.apply(
-            lstm_gradient, (d_state[1], *_gates(d_gates)), *d_state, new[1], old[1], marker, *_gates(gates)
-        )
+    def retreat(self, step: TimeStep, d_gates: np.ndarray, d_state: list[np.ndarray]) -> None:
+        inputs = *d_state, step.new[1], step.old[1], step.marker, *_gates(step.gates)
+        self.kernels.apply(lstm_gradient, (d_state[1], *_gates(d_gates)), *inputs)
+
+
+def gated(gate: Value, x: Value) -> Value:
+    return sigmoid(gate) * x
+
+
+def add_gated(total: Value, gate: Value, x: Value) -> Value:
+    return total + sigmoid(gate) * x
+
+
+def gated_gradient(dy: Value, gate: Value, x: Value) -> Values:
+    gate = sigmoid(gate)
+    return dy * x * gate * (1 - gate), dy * gate
+
+
+def gru(old: Value, update: Value, candidate: Value) -> Value:
+    update = sigmoid(update)
+    return update * old + (1 - update) * tanh(candidate)
+
+
+def gru_gradient(dh: Value, old: Value, update: Value, candidate: Value) -> Values:
+    update, candidate = sigmoid(update), tanh(candidate)
+    return dh * update, dh * (old - candidate) * update * (1 - update), dh * (1 - update) * (1 - candidate * candidate)
+
+
+@register()
+class GRU(Recurrent):
+    """A gated recurrent unit, with gates in the order reset r, update z, candidate n.
+
+    The new state is z h + (1 - z) tanh(W x + b + r (V h + c)), as in PyTorch. With `reset_before_product` the last
+    term is V (r h). The parameters are W and b for all three gates, the state's weights for r and z, and then V and c.
+    """
+
+    gates, fed_gates, states = 3, 2, 1
+    mixes_state = True
+
+    def setup(self, bottom: Blobs, top: Blobs) -> None:
+        super().setup(bottom, top)
+        param = self.param.recurrent_param
+        self.candidate_weight = self.add_blob((self.width, self.width), param.weight_filler)
+        self.candidate_bias = None if param.reset_before_product else self.add_blob([self.width], param.bias_filler)
+
+    def _tape(self) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
+        self.inner = self.saved("inner", (self.times, self.streams, self.width))  # V h + c, or else r h
+        return super()._tape()
+
+    def advance(self, step: TimeStep) -> None:
+        k, inner, (reset, update, candidate) = self.kernels, self.inner[step.time], _gates(step.gates, 3)
+        if self.candidate_bias is None:
+            k.apply(gated, inner, reset, step.carried)
+            k.matrix_product(candidate, inner, self.candidate_weight.values.T, add=True)
+        else:
+            k.matrix_product(inner, step.carried, self.candidate_weight.values.T)
+            k.apply(add, inner, inner, self.candidate_bias.values)
+            k.apply(add_gated, candidate, candidate, reset, inner)
+        k.apply(gru, step.new, step.carried, update, candidate)
+
+    def retreat(self, step: TimeStep, d_gates: np.ndarray, d_state: list[np.ndarray]) -> None:
+        k, inner, (reset, update, candidate) = self.kernels, self.inner[step.time], _gates(step.gates, 3)
+        (d_reset, d_update, d_candidate), dh, d_inner = _gates(d_gates, 3), d_state[0], self.temporary(*inner.shape)
+        k.apply(gru_gradient, (dh, d_update, d_candidate), dh, step.carried, update, candidate)
+        if self.candidate_bias is None:
+            self.learn(self.candidate_weight, None, d_candidate, inner)
+            k.matrix_product(d_inner, d_candidate, self.candidate_weight.values)
+            k.apply(gated_gradient, (d_reset, d_inner), d_inner, reset, step.carried)
+            k.apply(add, dh, dh, d_inner)
+        else:
+            k.apply(gated_gradient, (d_reset, d_inner), d_candidate, reset, inner)
+            self.learn(self.candidate_weight, self.candidate_bias, d_inner, step.carried)
+            k.matrix_product(dh, d_inner, self.candidate_weight.values, add=True)
 
 
 def shifted_tanh(x: Value, bias: Value) -> Value:
@@ -189,18 +280,18 @@ def shifted_tanh(x: Value, bias: Value) -> Value:
 class RNN(Recurrent):
     """h = tanh(W x + U h + b), and then y = tanh(V h + c)."""
 
-    gates, states = 1, 1
+    gates, fed_gates, states = 1, 1, 1
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         super().setup(bottom, top)
         self.output_weight = self.add_blob((self.width, self.width), self.param.recurrent_param.weight_filler)
         self.output_bias = self.add_blob([self.width], self.param.recurrent_param.bias_filler)
 
-    def advance(self, new: list[np.ndarray], old: list[np.ndarray], marker: np.ndarray, gates: np.ndarray) -> None:
-        self.kernels.apply(tanh, new, gates)
+    def advance(self, step: TimeStep) -> None:
+        self.kernels.apply(tanh, step.new, step.gates)
 
-    def retreat(self, d_gates: np.ndarray, d_state: list[np.ndarray], *arguments: Any) -> None:
-        self.kernels.apply(tanh_gradient, d_gates, arguments[0][0], d_state[0])
+    def retreat(self, step: TimeStep, d_gates: np.ndarray, d_state: list[np.ndarray]) -> None:
+        self.kernels.apply(tanh_gradient, d_gates, step.new[0], d_state[0])
 
     def emit(self, y: np.ndarray, hidden: np.ndarray) -> None:
         self.kernels.matrix_product(_rows(y), _rows(hidden), self.output_weight.values.T)

@@ -110,11 +110,14 @@ def linear_taps(positions: np.ndarray, size: int) -> Taps:
     return np.stack([before, before + 1]).clip(0, size - 1), np.stack([1 - positions + before, positions - before])
 
 
+def cubic_weight(d: np.ndarray) -> np.ndarray:
+    """Keys' kernel, with a = -0.75, at distances from 0 to 2."""
+    return np.where(d <= 1, (1.25 * d - 2.25) * d * d + 1, -0.75 * (d - 1) * (d - 2) ** 2)
+
+
 def cubic_taps(positions: np.ndarray, size: int) -> Taps:
-    """Keys' kernel, with a = -0.75."""
     pixels = np.floor(positions).astype(np.intp) + np.arange(-1, 3)[:, None]
-    d = abs(pixels - positions)
-    return pixels.clip(0, size - 1), np.where(d <= 1, (1.25 * d - 2.25) * d * d + 1, -0.75 * (d - 1) * (d - 2) ** 2)
+    return pixels.clip(0, size - 1), cubic_weight(abs(pixels - positions))
 
 
 def _runs(pixels: np.ndarray, period: int) -> Iterator[tuple[slice, list[slice]]]:
@@ -221,13 +224,28 @@ class Resample(Separable):
         new = bottom[1].shape[2:] if len(bottom) == 2 else (param.height or scaled[0], param.width or scaled[1])
         fits = min(old) > 0 and max(old + new) <= LONGEST_SIDE
         self.require(fits, f"it resizes {bottom[0]} to {new}, but sides must be from 1 to {LONGEST_SIDE:,}.")
+        if param.float_step and new == old:
+            self.scales = 1, 1
         return new
 
+    def _positions(self, old: int, new: int, axis: int) -> np.ndarray:
+        """Where each new pixel reads.
+
+        NEAREST works in float32, in the order of ONNX Runtime's or ncnn's steps, since rounding decides the pixel.
+        """
+        param = self.param.resample_param
+        real = np.float32 if param.method == param.NEAREST else np.float64
+        i = np.arange(new, dtype=real)
+        if param.grid == param.ALIGNED:
+            return i * (old - 1) / max(1, new - 1)
+        offset = 0.5 if param.grid == param.HALF_PIXEL else 0
+        above, below = map(real, (self.scales[axis], 1) if param.exact_scale else (new, old))
+        if param.float_step:
+            return (i + offset) * (below / above) - offset
+        return (i + offset) / (above / below) - offset
+
     def taps(self, old: int, new: int, axis: int) -> Taps:
-        param, i = self.param.resample_param, np.arange(new)
-        above, below = (1, self.scales[axis]) if param.exact_scale else (old, new)
-        grids = (i + 0.5) * above / below - 0.5, i * (old - 1) / max(1, new - 1), i * above / below
-        at = grids[param.grid]
+        param, at = self.param.resample_param, self._positions(old, new, axis).astype(np.float64)
         if param.method != param.NEAREST:
             return linear_taps(at, old) if param.method == param.LINEAR else cubic_taps(at, old)
         nearest = (np.floor(at), np.ceil(at - 0.5), np.floor(at + 0.5), np.ceil(at))[param.rounding]

@@ -64,8 +64,8 @@ def read_onnx(path: PathLike, input_shape: Sequence[int] | None = None) -> tuple
         ) from None
     _work_in_place(builder)
     name = graph.name if isinstance(graph.name, str) else ""
-    net = caffe_pb2.NetParameter(name=name, layer=[draft.param for draft in builder.drafts])
-    return net, [(param.name, arrays) for param, arrays in builder.drafts if arrays]
+    net = caffe_pb2.NetParameter(name=name, layer=[draft.param for draft in builder.layers])
+    return net, [(param.name, arrays) for param, arrays in builder.layers if arrays]
 
 
 def _parse(path: PathLike) -> Any:
@@ -154,8 +154,8 @@ def _read_node(builder: NetBuilder, op: Operation, inputs: list[Any]) -> Any:
 
 def _name_outputs(builder: NetBuilder, outputs: dict[str, Any]) -> None:
     """A net's outputs are its unread blobs: those that are read get a copy, and other unread ones a Silence."""
-    read = {name for draft in builder.drafts for name in draft.param.bottom}
-    inputs = {draft.param.top[0] for draft in builder.drafts if draft.param.type == "Input"}
+    read = {name for draft in builder.layers for name in draft.param.bottom}
+    inputs = {draft.param.top[0] for draft in builder.layers if draft.param.type == "Input"}
     names: dict[str, str] = {}
     uses = Counter(value for value in outputs.values() if isinstance(value, str))
     for name, value in outputs.items():
@@ -173,10 +173,10 @@ def _name_outputs(builder: NetBuilder, outputs: dict[str, Any]) -> None:
 
 def _work_in_place(builder: NetBuilder) -> None:
     """As Caffe nets are written, which is also the form that fuses."""
-    readers = Counter(name for draft in builder.drafts for name in draft.param.bottom)
-    makers = {name: draft.param.type for draft in builder.drafts for name in draft.param.top}
+    readers = Counter(name for draft in builder.layers for name in draft.param.bottom)
+    makers = {name: draft.param.type for draft in builder.layers for name in draft.param.top}
     names: dict[str, str] = {}
-    for param, _ in builder.drafts:
+    for param, _ in builder.layers:
         if param.type in _IN_PLACE and len(param.bottom) == 1:
             x, y = param.bottom[0], param.top[0]
             if readers[x] == 1 and readers[y] and makers[x] in _OVERWRITABLE:

@@ -23,19 +23,19 @@ _LISTS = "DetectionOutput", "GridDetection", "Proposal"
 MAX_WEIGHT_BYTES = 2_000_000_000  # a protobuf message holds 2 GiB
 
 
-def write_onnx(net: Net, path: PathLike) -> None:
-    """The batch is dynamic, and the other sizes are the net's present ones. Blobs keep their names."""
+def write_onnx(net: Net, path: PathLike, open_batch: bool = True) -> None:
+    """The batch is open if that is asked and the net takes another. Other sizes are fixed. Blobs keep their names."""
     with net.plan.loans:  # takes in what the user has written to the parameters
-        content = _to_onnx(net).SerializeToString()
+        content = _to_onnx(net, open_batch).SerializeToString()
     write_file(path, content)
 
 
-def _to_onnx(net: Net) -> Any:
+def _to_onnx(net: Net, open_batch: bool) -> Any:
     nodes = net.plan.nodes
     if (size := 4 * sum(blob.count for node in nodes for blob in node.layer.blobs)) > MAX_WEIGHT_BYTES:
         raise CaffeError(f"the weights take {size:,} bytes, and the limit for ONNX is {MAX_WEIGHT_BYTES:,}.")
     batch = next((size for name in net.inputs for size in net.blobs[name].shape), 0)
-    graph = Graph(Names(net.blobs), batch, _shapes_at_twice_the_batch(net))
+    graph = Graph(Names(net.blobs), batch, _other_shapes(net, open_batch))
     last_writers = {blob.name: node for node in nodes for blob in node.top}
     values: dict[Blob, str] = {}
     inputs, refusals = [], []
@@ -92,15 +92,15 @@ def _describe(graph: Graph, name: str, blob: Blob, writer: str = "Input") -> Any
     return helper.make_tensor_value_info(name, TensorProto.FLOAT, dims)
 
 
-def _shapes_at_twice_the_batch(net: Net) -> dict[Blob, Shape]:
-    """Comparing these with the present shapes shows which axes follow the batch, wherever layers have moved it."""
+def _other_shapes(net: Net, open_batch: bool) -> dict[Blob, Shape]:
+    """The shapes at twice the batch and with longer lists. Where they differ from the present ones, an axis is open."""
 
     def shapes() -> dict[Blob, Shape]:
         net.reshape()
         return {blob: blob.shape for node in net.plan.nodes for blob in node.top}
 
     present, inputs = shapes(), [net.blobs[name] for name in net.inputs]
-    batched = [blob for blob in inputs if blob.shape and blob.shape[:1] == inputs[0].shape[:1]]
+    batched = [blob for blob in inputs if open_batch and blob.shape and blob.shape[:1] == inputs[0].shape[:1]]
     lists = [node for node in net.plan.nodes if node.layer.type in _LISTS]
     try:
         for blob in batched:

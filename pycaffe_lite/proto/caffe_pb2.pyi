@@ -371,7 +371,7 @@ class ParamSpec(_message.Message):
     def __init__(self, name: _Optional[str] = ..., share_mode: _Optional[_Union[ParamSpec.DimCheckMode, str]] = ..., lr_mult: _Optional[float] = ..., decay_mult: _Optional[float] = ...) -> None: ...
 
 class LayerParameter(_message.Message):
-    __slots__ = ("name", "type", "bottom", "top", "loss_weight", "param", "blobs", "include", "exclude", "phase", "propagate_down", "transform_param", "loss_param", "accuracy_param", "argmax_param", "concat_param", "contrastive_loss_param", "convolution_param", "data_param", "dropout_param", "dummy_data_param", "eltwise_param", "exp_param", "hdf5_data_param", "hdf5_output_param", "hinge_loss_param", "image_data_param", "infogain_loss_param", "inner_product_param", "lrn_param", "memory_data_param", "mvn_param", "pooling_param", "power_param", "relu_param", "sigmoid_param", "softmax_param", "slice_param", "tanh_param", "threshold_param", "window_data_param", "python_param", "prelu_param", "spp_param", "reshape_param", "log_param", "flatten_param", "reduction_param", "embed_param", "tile_param", "batch_norm_param", "elu_param", "bias_param", "scale_param", "input_param", "crop_param", "parameter_param", "recurrent_param", "swish_param", "clip_param", "annotated_data_param", "multibox_loss_param", "permute_param", "prior_box_param", "detection_output_param", "detection_evaluate_param", "norm_param", "shuffle_channel_param", "relu6_param", "bn_param", "upsample_param", "interp_param", "psroi_pooling_param", "roi_pooling_param", "smooth_l1_loss_param", "proposal_param", "forward_type", "backward_type", "forward_math", "backward_math", "hard_sigmoid_param", "gelu_param", "function_param", "quantize_param", "pad_param", "cut_param", "binary_param", "mat_mul_param", "reduce_param", "standardize_param", "resample_param", "pixel_shuffle_param", "adaptive_pooling_param", "grid_detection_param", "layer_norm_param", "attention_param", "origin", "yolo_param", "darknet_reorg_param", "darknet_recurrent_param", "pyramid_anchor_param", "fpn_proposal_param", "box_sampling_param", "fpn_roi_align_param")
+    __slots__ = ("name", "type", "bottom", "top", "loss_weight", "param", "blobs", "include", "exclude", "phase", "propagate_down", "transform_param", "loss_param", "accuracy_param", "argmax_param", "concat_param", "contrastive_loss_param", "convolution_param", "data_param", "dropout_param", "dummy_data_param", "eltwise_param", "exp_param", "hdf5_data_param", "hdf5_output_param", "hinge_loss_param", "image_data_param", "infogain_loss_param", "inner_product_param", "lrn_param", "memory_data_param", "mvn_param", "pooling_param", "power_param", "relu_param", "sigmoid_param", "softmax_param", "slice_param", "tanh_param", "threshold_param", "window_data_param", "python_param", "prelu_param", "spp_param", "reshape_param", "log_param", "flatten_param", "reduction_param", "embed_param", "tile_param", "batch_norm_param", "elu_param", "bias_param", "scale_param", "input_param", "crop_param", "parameter_param", "recurrent_param", "swish_param", "clip_param", "annotated_data_param", "multibox_loss_param", "permute_param", "prior_box_param", "detection_output_param", "detection_evaluate_param", "norm_param", "shuffle_channel_param", "relu6_param", "bn_param", "upsample_param", "interp_param", "psroi_pooling_param", "roi_pooling_param", "smooth_l1_loss_param", "proposal_param", "forward_type", "backward_type", "forward_math", "backward_math", "hard_sigmoid_param", "gelu_param", "function_param", "quantize_param", "pad_param", "cut_param", "binary_param", "mat_mul_param", "reduce_param", "standardize_param", "resample_param", "pixel_shuffle_param", "adaptive_pooling_param", "grid_detection_param", "layer_norm_param", "attention_param", "dynamic_param", "compare_param", "gather_param", "scatter_param", "top_k_param", "cum_sum_param", "non_max_suppression_param", "grid_sample_param", "origin", "yolo_param", "darknet_reorg_param", "darknet_recurrent_param", "pyramid_anchor_param", "fpn_proposal_param", "box_sampling_param", "fpn_roi_align_param")
     NAME_FIELD_NUMBER: _ClassVar[int]
     TYPE_FIELD_NUMBER: _ClassVar[int]
     BOTTOM_FIELD_NUMBER: _ClassVar[int]
@@ -468,6 +468,14 @@ class LayerParameter(_message.Message):
     GRID_DETECTION_PARAM_FIELD_NUMBER: _ClassVar[int]
     LAYER_NORM_PARAM_FIELD_NUMBER: _ClassVar[int]
     ATTENTION_PARAM_FIELD_NUMBER: _ClassVar[int]
+    DYNAMIC_PARAM_FIELD_NUMBER: _ClassVar[int]
+    COMPARE_PARAM_FIELD_NUMBER: _ClassVar[int]
+    GATHER_PARAM_FIELD_NUMBER: _ClassVar[int]
+    SCATTER_PARAM_FIELD_NUMBER: _ClassVar[int]
+    TOP_K_PARAM_FIELD_NUMBER: _ClassVar[int]
+    CUM_SUM_PARAM_FIELD_NUMBER: _ClassVar[int]
+    NON_MAX_SUPPRESSION_PARAM_FIELD_NUMBER: _ClassVar[int]
+    GRID_SAMPLE_PARAM_FIELD_NUMBER: _ClassVar[int]
     ORIGIN_FIELD_NUMBER: _ClassVar[int]
     YOLO_PARAM_FIELD_NUMBER: _ClassVar[int]
     DARKNET_REORG_PARAM_FIELD_NUMBER: _ClassVar[int]
@@ -572,6 +580,14 @@ class LayerParameter(_message.Message):
     grid_detection_param: GridDetectionParameter
     layer_norm_param: LayerNormParameter
     attention_param: AttentionParameter
+    dynamic_param: DynamicParameter
+    compare_param: CompareParameter
+    gather_param: GatherParameter
+    scatter_param: ScatterParameter
+    top_k_param: TopKParameter
+    cum_sum_param: CumSumParameter
+    non_max_suppression_param: NonMaxSuppressionParameter
+    grid_sample_param: GridSampleParameter
     origin: str
     yolo_param: YoloParameter
     darknet_reorg_param: DarknetReorgParameter
@@ -580,7 +596,7 @@ class LayerParameter(_message.Message):
     fpn_proposal_param: FPNProposalParameter
     box_sampling_param: BoxSamplingParameter
     fpn_roi_align_param: FPNRoIAlignParameter
-    def __init__(self, name: _Optional[str] = ..., type: _Optional[str] = ..., bottom: _Optional[_Iterable[str]] = ..., top: _Optional[_Iterable[str]] = ..., loss_weight: _Optional[_Iterable[float]] = ..., param: _Optional[_Iterable[_Union[ParamSpec, _Mapping]]] = ..., blobs: _Optional[_Iterable[_Union[BlobProto, _Mapping]]] = ..., include: _Optional[_Iterable[_Union[NetStateRule, _Mapping]]] = ..., exclude: _Optional[_Iterable[_Union[NetStateRule, _Mapping]]] = ..., phase: _Optional[_Union[Phase, str]] = ..., propagate_down: _Optional[_Iterable[bool]] = ..., transform_param: _Optional[_Union[TransformationParameter, _Mapping]] = ..., loss_param: _Optional[_Union[LossParameter, _Mapping]] = ..., accuracy_param: _Optional[_Union[AccuracyParameter, _Mapping]] = ..., argmax_param: _Optional[_Union[ArgMaxParameter, _Mapping]] = ..., concat_param: _Optional[_Union[ConcatParameter, _Mapping]] = ..., contrastive_loss_param: _Optional[_Union[ContrastiveLossParameter, _Mapping]] = ..., convolution_param: _Optional[_Union[ConvolutionParameter, _Mapping]] = ..., data_param: _Optional[_Union[DataParameter, _Mapping]] = ..., dropout_param: _Optional[_Union[DropoutParameter, _Mapping]] = ..., dummy_data_param: _Optional[_Union[DummyDataParameter, _Mapping]] = ..., eltwise_param: _Optional[_Union[EltwiseParameter, _Mapping]] = ..., exp_param: _Optional[_Union[ExpParameter, _Mapping]] = ..., hdf5_data_param: _Optional[_Union[HDF5DataParameter, _Mapping]] = ..., hdf5_output_param: _Optional[_Union[HDF5OutputParameter, _Mapping]] = ..., hinge_loss_param: _Optional[_Union[HingeLossParameter, _Mapping]] = ..., image_data_param: _Optional[_Union[ImageDataParameter, _Mapping]] = ..., infogain_loss_param: _Optional[_Union[InfogainLossParameter, _Mapping]] = ..., inner_product_param: _Optional[_Union[InnerProductParameter, _Mapping]] = ..., lrn_param: _Optional[_Union[LRNParameter, _Mapping]] = ..., memory_data_param: _Optional[_Union[MemoryDataParameter, _Mapping]] = ..., mvn_param: _Optional[_Union[MVNParameter, _Mapping]] = ..., pooling_param: _Optional[_Union[PoolingParameter, _Mapping]] = ..., power_param: _Optional[_Union[PowerParameter, _Mapping]] = ..., relu_param: _Optional[_Union[ReLUParameter, _Mapping]] = ..., sigmoid_param: _Optional[_Union[SigmoidParameter, _Mapping]] = ..., softmax_param: _Optional[_Union[SoftmaxParameter, _Mapping]] = ..., slice_param: _Optional[_Union[SliceParameter, _Mapping]] = ..., tanh_param: _Optional[_Union[TanHParameter, _Mapping]] = ..., threshold_param: _Optional[_Union[ThresholdParameter, _Mapping]] = ..., window_data_param: _Optional[_Union[WindowDataParameter, _Mapping]] = ..., python_param: _Optional[_Union[PythonParameter, _Mapping]] = ..., prelu_param: _Optional[_Union[PReLUParameter, _Mapping]] = ..., spp_param: _Optional[_Union[SPPParameter, _Mapping]] = ..., reshape_param: _Optional[_Union[ReshapeParameter, _Mapping]] = ..., log_param: _Optional[_Union[LogParameter, _Mapping]] = ..., flatten_param: _Optional[_Union[FlattenParameter, _Mapping]] = ..., reduction_param: _Optional[_Union[ReductionParameter, _Mapping]] = ..., embed_param: _Optional[_Union[EmbedParameter, _Mapping]] = ..., tile_param: _Optional[_Union[TileParameter, _Mapping]] = ..., batch_norm_param: _Optional[_Union[BatchNormParameter, _Mapping]] = ..., elu_param: _Optional[_Union[ELUParameter, _Mapping]] = ..., bias_param: _Optional[_Union[BiasParameter, _Mapping]] = ..., scale_param: _Optional[_Union[ScaleParameter, _Mapping]] = ..., input_param: _Optional[_Union[InputParameter, _Mapping]] = ..., crop_param: _Optional[_Union[CropParameter, _Mapping]] = ..., parameter_param: _Optional[_Union[ParameterParameter, _Mapping]] = ..., recurrent_param: _Optional[_Union[RecurrentParameter, _Mapping]] = ..., swish_param: _Optional[_Union[SwishParameter, _Mapping]] = ..., clip_param: _Optional[_Union[ClipParameter, _Mapping]] = ..., annotated_data_param: _Optional[_Union[AnnotatedDataParameter, _Mapping]] = ..., multibox_loss_param: _Optional[_Union[MultiBoxLossParameter, _Mapping]] = ..., permute_param: _Optional[_Union[PermuteParameter, _Mapping]] = ..., prior_box_param: _Optional[_Union[PriorBoxParameter, _Mapping]] = ..., detection_output_param: _Optional[_Union[DetectionOutputParameter, _Mapping]] = ..., detection_evaluate_param: _Optional[_Union[DetectionEvaluateParameter, _Mapping]] = ..., norm_param: _Optional[_Union[NormalizeParameter, _Mapping]] = ..., shuffle_channel_param: _Optional[_Union[ShuffleChannelParameter, _Mapping]] = ..., relu6_param: _Optional[_Union[ReLU6Parameter, _Mapping]] = ..., bn_param: _Optional[_Union[BNParameter, _Mapping]] = ..., upsample_param: _Optional[_Union[UpsampleParameter, _Mapping]] = ..., interp_param: _Optional[_Union[InterpParameter, _Mapping]] = ..., psroi_pooling_param: _Optional[_Union[PSROIPoolingParameter, _Mapping]] = ..., roi_pooling_param: _Optional[_Union[ROIPoolingParameter, _Mapping]] = ..., smooth_l1_loss_param: _Optional[_Union[SmoothL1LossParameter, _Mapping]] = ..., proposal_param: _Optional[_Union[ProposalParameter, _Mapping]] = ..., forward_type: _Optional[_Union[Type, str]] = ..., backward_type: _Optional[_Union[Type, str]] = ..., forward_math: _Optional[_Union[Type, str]] = ..., backward_math: _Optional[_Union[Type, str]] = ..., hard_sigmoid_param: _Optional[_Union[HardSigmoidParameter, _Mapping]] = ..., gelu_param: _Optional[_Union[GELUParameter, _Mapping]] = ..., function_param: _Optional[_Union[FunctionParameter, _Mapping]] = ..., quantize_param: _Optional[_Union[QuantizeParameter, _Mapping]] = ..., pad_param: _Optional[_Union[PadParameter, _Mapping]] = ..., cut_param: _Optional[_Union[CutParameter, _Mapping]] = ..., binary_param: _Optional[_Union[BinaryParameter, _Mapping]] = ..., mat_mul_param: _Optional[_Union[MatMulParameter, _Mapping]] = ..., reduce_param: _Optional[_Union[ReduceParameter, _Mapping]] = ..., standardize_param: _Optional[_Union[StandardizeParameter, _Mapping]] = ..., resample_param: _Optional[_Union[ResampleParameter, _Mapping]] = ..., pixel_shuffle_param: _Optional[_Union[PixelShuffleParameter, _Mapping]] = ..., adaptive_pooling_param: _Optional[_Union[AdaptivePoolingParameter, _Mapping]] = ..., grid_detection_param: _Optional[_Union[GridDetectionParameter, _Mapping]] = ..., layer_norm_param: _Optional[_Union[LayerNormParameter, _Mapping]] = ..., attention_param: _Optional[_Union[AttentionParameter, _Mapping]] = ..., origin: _Optional[str] = ..., yolo_param: _Optional[_Union[YoloParameter, _Mapping]] = ..., darknet_reorg_param: _Optional[_Union[DarknetReorgParameter, _Mapping]] = ..., darknet_recurrent_param: _Optional[_Union[DarknetRecurrentParameter, _Mapping]] = ..., pyramid_anchor_param: _Optional[_Union[PyramidAnchorParameter, _Mapping]] = ..., fpn_proposal_param: _Optional[_Union[FPNProposalParameter, _Mapping]] = ..., box_sampling_param: _Optional[_Union[BoxSamplingParameter, _Mapping]] = ..., fpn_roi_align_param: _Optional[_Union[FPNRoIAlignParameter, _Mapping]] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., type: _Optional[str] = ..., bottom: _Optional[_Iterable[str]] = ..., top: _Optional[_Iterable[str]] = ..., loss_weight: _Optional[_Iterable[float]] = ..., param: _Optional[_Iterable[_Union[ParamSpec, _Mapping]]] = ..., blobs: _Optional[_Iterable[_Union[BlobProto, _Mapping]]] = ..., include: _Optional[_Iterable[_Union[NetStateRule, _Mapping]]] = ..., exclude: _Optional[_Iterable[_Union[NetStateRule, _Mapping]]] = ..., phase: _Optional[_Union[Phase, str]] = ..., propagate_down: _Optional[_Iterable[bool]] = ..., transform_param: _Optional[_Union[TransformationParameter, _Mapping]] = ..., loss_param: _Optional[_Union[LossParameter, _Mapping]] = ..., accuracy_param: _Optional[_Union[AccuracyParameter, _Mapping]] = ..., argmax_param: _Optional[_Union[ArgMaxParameter, _Mapping]] = ..., concat_param: _Optional[_Union[ConcatParameter, _Mapping]] = ..., contrastive_loss_param: _Optional[_Union[ContrastiveLossParameter, _Mapping]] = ..., convolution_param: _Optional[_Union[ConvolutionParameter, _Mapping]] = ..., data_param: _Optional[_Union[DataParameter, _Mapping]] = ..., dropout_param: _Optional[_Union[DropoutParameter, _Mapping]] = ..., dummy_data_param: _Optional[_Union[DummyDataParameter, _Mapping]] = ..., eltwise_param: _Optional[_Union[EltwiseParameter, _Mapping]] = ..., exp_param: _Optional[_Union[ExpParameter, _Mapping]] = ..., hdf5_data_param: _Optional[_Union[HDF5DataParameter, _Mapping]] = ..., hdf5_output_param: _Optional[_Union[HDF5OutputParameter, _Mapping]] = ..., hinge_loss_param: _Optional[_Union[HingeLossParameter, _Mapping]] = ..., image_data_param: _Optional[_Union[ImageDataParameter, _Mapping]] = ..., infogain_loss_param: _Optional[_Union[InfogainLossParameter, _Mapping]] = ..., inner_product_param: _Optional[_Union[InnerProductParameter, _Mapping]] = ..., lrn_param: _Optional[_Union[LRNParameter, _Mapping]] = ..., memory_data_param: _Optional[_Union[MemoryDataParameter, _Mapping]] = ..., mvn_param: _Optional[_Union[MVNParameter, _Mapping]] = ..., pooling_param: _Optional[_Union[PoolingParameter, _Mapping]] = ..., power_param: _Optional[_Union[PowerParameter, _Mapping]] = ..., relu_param: _Optional[_Union[ReLUParameter, _Mapping]] = ..., sigmoid_param: _Optional[_Union[SigmoidParameter, _Mapping]] = ..., softmax_param: _Optional[_Union[SoftmaxParameter, _Mapping]] = ..., slice_param: _Optional[_Union[SliceParameter, _Mapping]] = ..., tanh_param: _Optional[_Union[TanHParameter, _Mapping]] = ..., threshold_param: _Optional[_Union[ThresholdParameter, _Mapping]] = ..., window_data_param: _Optional[_Union[WindowDataParameter, _Mapping]] = ..., python_param: _Optional[_Union[PythonParameter, _Mapping]] = ..., prelu_param: _Optional[_Union[PReLUParameter, _Mapping]] = ..., spp_param: _Optional[_Union[SPPParameter, _Mapping]] = ..., reshape_param: _Optional[_Union[ReshapeParameter, _Mapping]] = ..., log_param: _Optional[_Union[LogParameter, _Mapping]] = ..., flatten_param: _Optional[_Union[FlattenParameter, _Mapping]] = ..., reduction_param: _Optional[_Union[ReductionParameter, _Mapping]] = ..., embed_param: _Optional[_Union[EmbedParameter, _Mapping]] = ..., tile_param: _Optional[_Union[TileParameter, _Mapping]] = ..., batch_norm_param: _Optional[_Union[BatchNormParameter, _Mapping]] = ..., elu_param: _Optional[_Union[ELUParameter, _Mapping]] = ..., bias_param: _Optional[_Union[BiasParameter, _Mapping]] = ..., scale_param: _Optional[_Union[ScaleParameter, _Mapping]] = ..., input_param: _Optional[_Union[InputParameter, _Mapping]] = ..., crop_param: _Optional[_Union[CropParameter, _Mapping]] = ..., parameter_param: _Optional[_Union[ParameterParameter, _Mapping]] = ..., recurrent_param: _Optional[_Union[RecurrentParameter, _Mapping]] = ..., swish_param: _Optional[_Union[SwishParameter, _Mapping]] = ..., clip_param: _Optional[_Union[ClipParameter, _Mapping]] = ..., annotated_data_param: _Optional[_Union[AnnotatedDataParameter, _Mapping]] = ..., multibox_loss_param: _Optional[_Union[MultiBoxLossParameter, _Mapping]] = ..., permute_param: _Optional[_Union[PermuteParameter, _Mapping]] = ..., prior_box_param: _Optional[_Union[PriorBoxParameter, _Mapping]] = ..., detection_output_param: _Optional[_Union[DetectionOutputParameter, _Mapping]] = ..., detection_evaluate_param: _Optional[_Union[DetectionEvaluateParameter, _Mapping]] = ..., norm_param: _Optional[_Union[NormalizeParameter, _Mapping]] = ..., shuffle_channel_param: _Optional[_Union[ShuffleChannelParameter, _Mapping]] = ..., relu6_param: _Optional[_Union[ReLU6Parameter, _Mapping]] = ..., bn_param: _Optional[_Union[BNParameter, _Mapping]] = ..., upsample_param: _Optional[_Union[UpsampleParameter, _Mapping]] = ..., interp_param: _Optional[_Union[InterpParameter, _Mapping]] = ..., psroi_pooling_param: _Optional[_Union[PSROIPoolingParameter, _Mapping]] = ..., roi_pooling_param: _Optional[_Union[ROIPoolingParameter, _Mapping]] = ..., smooth_l1_loss_param: _Optional[_Union[SmoothL1LossParameter, _Mapping]] = ..., proposal_param: _Optional[_Union[ProposalParameter, _Mapping]] = ..., forward_type: _Optional[_Union[Type, str]] = ..., backward_type: _Optional[_Union[Type, str]] = ..., forward_math: _Optional[_Union[Type, str]] = ..., backward_math: _Optional[_Union[Type, str]] = ..., hard_sigmoid_param: _Optional[_Union[HardSigmoidParameter, _Mapping]] = ..., gelu_param: _Optional[_Union[GELUParameter, _Mapping]] = ..., function_param: _Optional[_Union[FunctionParameter, _Mapping]] = ..., quantize_param: _Optional[_Union[QuantizeParameter, _Mapping]] = ..., pad_param: _Optional[_Union[PadParameter, _Mapping]] = ..., cut_param: _Optional[_Union[CutParameter, _Mapping]] = ..., binary_param: _Optional[_Union[BinaryParameter, _Mapping]] = ..., mat_mul_param: _Optional[_Union[MatMulParameter, _Mapping]] = ..., reduce_param: _Optional[_Union[ReduceParameter, _Mapping]] = ..., standardize_param: _Optional[_Union[StandardizeParameter, _Mapping]] = ..., resample_param: _Optional[_Union[ResampleParameter, _Mapping]] = ..., pixel_shuffle_param: _Optional[_Union[PixelShuffleParameter, _Mapping]] = ..., adaptive_pooling_param: _Optional[_Union[AdaptivePoolingParameter, _Mapping]] = ..., grid_detection_param: _Optional[_Union[GridDetectionParameter, _Mapping]] = ..., layer_norm_param: _Optional[_Union[LayerNormParameter, _Mapping]] = ..., attention_param: _Optional[_Union[AttentionParameter, _Mapping]] = ..., dynamic_param: _Optional[_Union[DynamicParameter, _Mapping]] = ..., compare_param: _Optional[_Union[CompareParameter, _Mapping]] = ..., gather_param: _Optional[_Union[GatherParameter, _Mapping]] = ..., scatter_param: _Optional[_Union[ScatterParameter, _Mapping]] = ..., top_k_param: _Optional[_Union[TopKParameter, _Mapping]] = ..., cum_sum_param: _Optional[_Union[CumSumParameter, _Mapping]] = ..., non_max_suppression_param: _Optional[_Union[NonMaxSuppressionParameter, _Mapping]] = ..., grid_sample_param: _Optional[_Union[GridSampleParameter, _Mapping]] = ..., origin: _Optional[str] = ..., yolo_param: _Optional[_Union[YoloParameter, _Mapping]] = ..., darknet_reorg_param: _Optional[_Union[DarknetReorgParameter, _Mapping]] = ..., darknet_recurrent_param: _Optional[_Union[DarknetRecurrentParameter, _Mapping]] = ..., pyramid_anchor_param: _Optional[_Union[PyramidAnchorParameter, _Mapping]] = ..., fpn_proposal_param: _Optional[_Union[FPNProposalParameter, _Mapping]] = ..., box_sampling_param: _Optional[_Union[BoxSamplingParameter, _Mapping]] = ..., fpn_roi_align_param: _Optional[_Union[FPNRoIAlignParameter, _Mapping]] = ...) -> None: ...
 
 class TransformationParameter(_message.Message):
     __slots__ = ("scale", "mirror", "crop_size", "mean_file", "mean_value", "force_color", "force_gray", "resize_param", "noise_param", "emit_constraint", "crop_h", "crop_w", "distort_param", "expand_param")
@@ -1147,18 +1163,20 @@ class PythonParameter(_message.Message):
     def __init__(self, module: _Optional[str] = ..., layer: _Optional[str] = ..., param_str: _Optional[str] = ..., share_in_parallel: _Optional[bool] = ...) -> None: ...
 
 class RecurrentParameter(_message.Message):
-    __slots__ = ("num_output", "weight_filler", "bias_filler", "debug_info", "expose_hidden")
+    __slots__ = ("num_output", "weight_filler", "bias_filler", "debug_info", "expose_hidden", "reset_before_product")
     NUM_OUTPUT_FIELD_NUMBER: _ClassVar[int]
     WEIGHT_FILLER_FIELD_NUMBER: _ClassVar[int]
     BIAS_FILLER_FIELD_NUMBER: _ClassVar[int]
     DEBUG_INFO_FIELD_NUMBER: _ClassVar[int]
     EXPOSE_HIDDEN_FIELD_NUMBER: _ClassVar[int]
+    RESET_BEFORE_PRODUCT_FIELD_NUMBER: _ClassVar[int]
     num_output: int
     weight_filler: FillerParameter
     bias_filler: FillerParameter
     debug_info: bool
     expose_hidden: bool
-    def __init__(self, num_output: _Optional[int] = ..., weight_filler: _Optional[_Union[FillerParameter, _Mapping]] = ..., bias_filler: _Optional[_Union[FillerParameter, _Mapping]] = ..., debug_info: _Optional[bool] = ..., expose_hidden: _Optional[bool] = ...) -> None: ...
+    reset_before_product: bool
+    def __init__(self, num_output: _Optional[int] = ..., weight_filler: _Optional[_Union[FillerParameter, _Mapping]] = ..., bias_filler: _Optional[_Union[FillerParameter, _Mapping]] = ..., debug_info: _Optional[bool] = ..., expose_hidden: _Optional[bool] = ..., reset_before_product: _Optional[bool] = ...) -> None: ...
 
 class ReductionParameter(_message.Message):
     __slots__ = ("operation", "axis", "coeff")
@@ -2316,6 +2334,116 @@ class LayerNormParameter(_message.Message):
     affine: bool
     def __init__(self, axis: _Optional[int] = ..., num_axes: _Optional[int] = ..., eps: _Optional[float] = ..., affine: _Optional[bool] = ...) -> None: ...
 
+class DynamicParameter(_message.Message):
+    __slots__ = ("size", "start", "end")
+    SIZE_FIELD_NUMBER: _ClassVar[int]
+    START_FIELD_NUMBER: _ClassVar[int]
+    END_FIELD_NUMBER: _ClassVar[int]
+    size: _containers.RepeatedScalarFieldContainer[str]
+    start: _containers.RepeatedScalarFieldContainer[str]
+    end: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, size: _Optional[_Iterable[str]] = ..., start: _Optional[_Iterable[str]] = ..., end: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class CompareParameter(_message.Message):
+    __slots__ = ("operation", "scalar")
+    class Operation(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        EQUAL: _ClassVar[CompareParameter.Operation]
+        LESS: _ClassVar[CompareParameter.Operation]
+        LESS_OR_EQUAL: _ClassVar[CompareParameter.Operation]
+        GREATER: _ClassVar[CompareParameter.Operation]
+        GREATER_OR_EQUAL: _ClassVar[CompareParameter.Operation]
+    EQUAL: CompareParameter.Operation
+    LESS: CompareParameter.Operation
+    LESS_OR_EQUAL: CompareParameter.Operation
+    GREATER: CompareParameter.Operation
+    GREATER_OR_EQUAL: CompareParameter.Operation
+    OPERATION_FIELD_NUMBER: _ClassVar[int]
+    SCALAR_FIELD_NUMBER: _ClassVar[int]
+    operation: CompareParameter.Operation
+    scalar: float
+    def __init__(self, operation: _Optional[_Union[CompareParameter.Operation, str]] = ..., scalar: _Optional[float] = ...) -> None: ...
+
+class GatherParameter(_message.Message):
+    __slots__ = ("indexing", "axis")
+    class Indexing(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        SLICES: _ClassVar[GatherParameter.Indexing]
+        ELEMENTS: _ClassVar[GatherParameter.Indexing]
+        TUPLES: _ClassVar[GatherParameter.Indexing]
+    SLICES: GatherParameter.Indexing
+    ELEMENTS: GatherParameter.Indexing
+    TUPLES: GatherParameter.Indexing
+    INDEXING_FIELD_NUMBER: _ClassVar[int]
+    AXIS_FIELD_NUMBER: _ClassVar[int]
+    indexing: GatherParameter.Indexing
+    axis: int
+    def __init__(self, indexing: _Optional[_Union[GatherParameter.Indexing, str]] = ..., axis: _Optional[int] = ...) -> None: ...
+
+class ScatterParameter(_message.Message):
+    __slots__ = ("indexing", "axis", "operation")
+    class Operation(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        REPLACE: _ClassVar[ScatterParameter.Operation]
+        ADD: _ClassVar[ScatterParameter.Operation]
+        MUL: _ClassVar[ScatterParameter.Operation]
+        MAX: _ClassVar[ScatterParameter.Operation]
+        MIN: _ClassVar[ScatterParameter.Operation]
+    REPLACE: ScatterParameter.Operation
+    ADD: ScatterParameter.Operation
+    MUL: ScatterParameter.Operation
+    MAX: ScatterParameter.Operation
+    MIN: ScatterParameter.Operation
+    INDEXING_FIELD_NUMBER: _ClassVar[int]
+    AXIS_FIELD_NUMBER: _ClassVar[int]
+    OPERATION_FIELD_NUMBER: _ClassVar[int]
+    indexing: GatherParameter.Indexing
+    axis: int
+    operation: ScatterParameter.Operation
+    def __init__(self, indexing: _Optional[_Union[GatherParameter.Indexing, str]] = ..., axis: _Optional[int] = ..., operation: _Optional[_Union[ScatterParameter.Operation, str]] = ...) -> None: ...
+
+class TopKParameter(_message.Message):
+    __slots__ = ("k", "axis", "smallest")
+    K_FIELD_NUMBER: _ClassVar[int]
+    AXIS_FIELD_NUMBER: _ClassVar[int]
+    SMALLEST_FIELD_NUMBER: _ClassVar[int]
+    k: int
+    axis: int
+    smallest: bool
+    def __init__(self, k: _Optional[int] = ..., axis: _Optional[int] = ..., smallest: _Optional[bool] = ...) -> None: ...
+
+class CumSumParameter(_message.Message):
+    __slots__ = ("axis", "exclusive", "reverse")
+    AXIS_FIELD_NUMBER: _ClassVar[int]
+    EXCLUSIVE_FIELD_NUMBER: _ClassVar[int]
+    REVERSE_FIELD_NUMBER: _ClassVar[int]
+    axis: int
+    exclusive: bool
+    reverse: bool
+    def __init__(self, axis: _Optional[int] = ..., exclusive: _Optional[bool] = ..., reverse: _Optional[bool] = ...) -> None: ...
+
+class NonMaxSuppressionParameter(_message.Message):
+    __slots__ = ("top_k", "iou_threshold", "score_threshold", "center_size")
+    TOP_K_FIELD_NUMBER: _ClassVar[int]
+    IOU_THRESHOLD_FIELD_NUMBER: _ClassVar[int]
+    SCORE_THRESHOLD_FIELD_NUMBER: _ClassVar[int]
+    CENTER_SIZE_FIELD_NUMBER: _ClassVar[int]
+    top_k: int
+    iou_threshold: float
+    score_threshold: float
+    center_size: bool
+    def __init__(self, top_k: _Optional[int] = ..., iou_threshold: _Optional[float] = ..., score_threshold: _Optional[float] = ..., center_size: _Optional[bool] = ...) -> None: ...
+
+class GridSampleParameter(_message.Message):
+    __slots__ = ("method", "padding", "align_corners")
+    METHOD_FIELD_NUMBER: _ClassVar[int]
+    PADDING_FIELD_NUMBER: _ClassVar[int]
+    ALIGN_CORNERS_FIELD_NUMBER: _ClassVar[int]
+    method: ResampleParameter.Method
+    padding: PadParameter.Mode
+    align_corners: bool
+    def __init__(self, method: _Optional[_Union[ResampleParameter.Method, str]] = ..., padding: _Optional[_Union[PadParameter.Mode, str]] = ..., align_corners: _Optional[bool] = ...) -> None: ...
+
 class AttentionParameter(_message.Message):
     __slots__ = ("scale",)
     SCALE_FIELD_NUMBER: _ClassVar[int]
@@ -2323,7 +2451,7 @@ class AttentionParameter(_message.Message):
     def __init__(self, scale: _Optional[float] = ...) -> None: ...
 
 class ResampleParameter(_message.Message):
-    __slots__ = ("method", "grid", "rounding", "height", "width", "scale_h", "scale_w", "exact_scale")
+    __slots__ = ("method", "grid", "rounding", "height", "width", "scale_h", "scale_w", "exact_scale", "float_step")
     class Method(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         NEAREST: _ClassVar[ResampleParameter.Method]
@@ -2358,6 +2486,7 @@ class ResampleParameter(_message.Message):
     SCALE_H_FIELD_NUMBER: _ClassVar[int]
     SCALE_W_FIELD_NUMBER: _ClassVar[int]
     EXACT_SCALE_FIELD_NUMBER: _ClassVar[int]
+    FLOAT_STEP_FIELD_NUMBER: _ClassVar[int]
     method: ResampleParameter.Method
     grid: ResampleParameter.Grid
     rounding: ResampleParameter.Rounding
@@ -2366,7 +2495,8 @@ class ResampleParameter(_message.Message):
     scale_h: float
     scale_w: float
     exact_scale: bool
-    def __init__(self, method: _Optional[_Union[ResampleParameter.Method, str]] = ..., grid: _Optional[_Union[ResampleParameter.Grid, str]] = ..., rounding: _Optional[_Union[ResampleParameter.Rounding, str]] = ..., height: _Optional[int] = ..., width: _Optional[int] = ..., scale_h: _Optional[float] = ..., scale_w: _Optional[float] = ..., exact_scale: _Optional[bool] = ...) -> None: ...
+    float_step: bool
+    def __init__(self, method: _Optional[_Union[ResampleParameter.Method, str]] = ..., grid: _Optional[_Union[ResampleParameter.Grid, str]] = ..., rounding: _Optional[_Union[ResampleParameter.Rounding, str]] = ..., height: _Optional[int] = ..., width: _Optional[int] = ..., scale_h: _Optional[float] = ..., scale_w: _Optional[float] = ..., exact_scale: _Optional[bool] = ..., float_step: _Optional[bool] = ...) -> None: ...
 
 class PixelShuffleParameter(_message.Message):
     __slots__ = ("factor", "inverse", "blocks_first")
