@@ -1,0 +1,239 @@
+"""Each layer type as `function(*bottoms, *parameters, **settings)`, which gives the top and a backward function.
+
+`backward(dy, slack)` lists the gradients of the bottoms and parameters, with None where there is none. Slice's top and
+`dy` are lists. For `slack`, see pointwise.py.
+"""
+
+import math
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from tests.reference import pointwise
+from tests.reference.pointwise import sum_to
+
+
+def pair(value):
+    return tuple(np.broadcast_to(value, 2).tolist())
+
+
+class Windows:
+    """The places of a sliding window in images of one shape."""
+
+    def __init__(self, shape, size, stride, pad, dilation=1, counts=None):
+        self.shape, (self.size, self.stride, self.pad, self.dilation) = shape, map(pair, (size, stride, pad, dilation))
+        self.span = [(k - 1) * d + 1 for k, d in zip(self.size, self.dilation)]
+        sides = list(zip(shape[2:], self.pad, self.span, self.stride))
+        self.counts = counts or [(n + 2 * p - span) // s + 1 for n, p, span, s in sides]
+        self.padding = [(0, 0), (0, 0), *((p, p + span + s) for _, p, span, s in sides)]
+
+    def gather(self, x, outside=0):
+        """(N, C, rows, columns, window's rows, window's columns)"""
+        every = sliding_window_view(np.pad(x, self.padding, constant_values=outside), self.span, (2, 3))
+        every = every[:, :, :: self.stride[0], :: self.stride[1], :: self.dilation[0], :: self.dilation[1]]
+        return every[:, :, : self.counts[0], : self.counts[1]]
+
+    def scatter(self, windows):
+        """Adds each value to the place that `gather` takes it from."""
+        total = np.pad(np.zeros(self.shape), self.padding)
+        for i, j in np.ndindex(self.size):
+            places = total[:, :, i * self.dilation[0] :: self.stride[0], j * self.dilation[1] :: self.stride[1]]
+            places[:, :, : self.counts[0], : self.counts[1]] += windows[..., i, j]
+        return total[:, :, self.pad[0] :, self.pad[1] :][:, :, : self.shape[2], : self.shape[3]]
+
+
+class Filters:
+    """A convolution as a linear map, and its two adjoints."""
+
+    def __init__(self, weights, windows, group):
+        self.shape, self.windows, self.group = weights.shape, windows, group
+        self.matrices = weights.reshape(group, len(weights) // group, -1)
+
+    def _columns(self, x):
+        patches = self.windows.gather(x).transpose(0, 1, 4, 5, 2, 3)
+        return patches.reshape(len(x), self.group, self.matrices.shape[2], -1)
+
+    def _by_group(self, y):
+        return y.reshape(len(y), *self.matrices.shape[:2], -1)
+
+    def apply(self, x):
+        return (self.matrices @ self._columns(x)).reshape(len(x), -1, *self.windows.counts)
+
+    def apply_transposed(self, y):
+        patches = (self.matrices.mT @ self._by_group(y)).reshape(len(y), -1, *self.shape[2:], *y.shape[2:])
+        return self.windows.scatter(patches.transpose(0, 1, 4, 5, 2, 3))
+
+    def gradient(self, x, dy):
+        return (self._by_group(dy) @ self._columns(x).mT).sum(0).reshape(self.shape)
+
+
+def convolution(x, weights, bias=None, *, stride=1, pad=0, dilation=1, group=1, **shape_of_weights):
+    filters = Filters(weights, Windows(x.shape, weights.shape[2:], stride, pad, dilation), group)
+    y = filters.apply(x) + (0 if bias is None else bias[:, None, None])
+    return y, lambda dy, slack: [filters.apply_transposed(dy), filters.gradient(x, dy), dy.sum((0, 2, 3))]
+
+
+def deconvolution(x, weights, bias=None, *, stride=1, pad=0, dilation=1, group=1, **shape_of_weights):
+    sides = zip(x.shape[2:], weights.shape[2:], *map(pair, (stride, pad, dilation)))
+    shape = len(x), weights.shape[1] * group, *(s * (n - 1) + d * (k - 1) + 1 - 2 * p for n, k, s, p, d in sides)
+    filters = Filters(weights, Windows(shape, weights.shape[2:], stride, pad, dilation), group)
+    y = filters.apply_transposed(x) + (0 if bias is None else bias[:, None, None])
+    return y, lambda dy, slack: [filters.apply(dy), filters.gradient(dy, x), dy.sum((0, 2, 3))]
+
+
+def pooling(x, pool, kernel_size=None, stride=1, pad=0, global_pooling=False):
+    size = x.shape[2:] if global_pooling else pair(kernel_size)
+    counts = [math.ceil((n + 2 * pad - k) / stride) + 1 for n, k in zip(x.shape[2:], size)]
+    if pad:  # the last window must start inside the image
+        counts = [count - ((count - 1) * stride >= n + pad) for count, n in zip(counts, x.shape[2:])]
+    windows = Windows(x.shape, size, stride, pad, counts=counts)
+    if pool == "AVE":  # the padding counts towards a window's area, and what lies beyond it does not
+        padded = np.ones((1, 1, x.shape[2] + 2 * pad, x.shape[3] + 2 * pad))
+        inside = Windows(padded.shape, size, stride, 0, counts=counts).gather(padded)
+        weights = inside / inside.sum((4, 5), keepdims=True)
+        y = (windows.gather(x) * weights).sum((4, 5))
+        return y, lambda dy, slack: [windows.scatter(dy[..., None, None] * weights)]
+    values = windows.gather(x, -np.inf).reshape(*x.shape[:2], *counts, -1)
+
+    def backward(dy, slack):
+        chosen = np.arange(values.shape[-1]) == values.argmax(-1, keepdims=True)
+        if slack > 0:
+            chosen = values >= values.max(-1, keepdims=True) - slack
+        return [windows.scatter((dy[..., None] * chosen / chosen.sum(-1, keepdims=True)).reshape(*dy.shape, *size))]
+
+    return values.max(-1), backward
+
+
+def inner_product(x, weights, bias=None, *, num_output, axis=1, transpose=False, bias_term=True):
+    matrix = weights if transpose else weights.T
+    rows = x.reshape(math.prod(x.shape[:axis]), -1)
+
+    def backward(dy, slack):
+        dy = dy.reshape(-1, num_output)
+        return [(dy @ matrix.T).reshape(x.shape), rows.T @ dy if transpose else dy.T @ rows, dy.sum(0)]
+
+    return (rows @ matrix + (0 if bias is None else bias)).reshape(*x.shape[:axis], num_output), backward
+
+
+def mat_mul(a, b, transpose_a=False, transpose_b=False):
+    left, right = a.mT if transpose_a else a, b.mT if transpose_b else b
+
+    def backward(dy, slack):
+        da, db = sum_to(dy @ right.mT, left.shape), sum_to(left.mT @ dy, right.shape)
+        return [da.mT if transpose_a else da, db.mT if transpose_b else db]
+
+    return left @ right, backward
+
+
+def standardize(x, axes, eps):
+    """x with a mean of 0 and a variance of 1 over the axes, and the function that takes its gradient back."""
+    deviation = np.sqrt(x.var(axes, keepdims=True) + eps)
+    y = (x - x.mean(axes, keepdims=True)) / deviation
+    return y, lambda dy: (dy - dy.mean(axes, keepdims=True) - y * (dy * y).mean(axes, keepdims=True)) / deviation
+
+
+def batch_norm(x, means, variances, weight, gain=None, bias=None, *, use_global_stats, eps=1e-5, **for_statistics):
+    axes, shape = (0, *range(2, x.ndim)), pointwise.from_axis(1, means, x)
+    if gain is not None:  # NVCaffe's form stores plain averages
+        weight = 1
+    if use_global_stats:
+        deviation = np.sqrt(variances / weight + eps).reshape(shape)
+        y, back = (x - (means / weight).reshape(shape)) / deviation, lambda dy: dy / deviation
+    else:
+        y, back = standardize(x, axes, eps)
+    if gain is None:
+        return y, lambda dy, slack: [back(dy), None, None, None]
+    gain, bias = gain.reshape(shape), bias.reshape(shape)
+    return y * gain + bias, lambda dy, slack: [back(dy * gain), None, None, None, (dy * y).sum(axes), dy.sum(axes)]
+
+
+def updated_statistics(x, means, variances, weight, *affine, moving_average_fraction=0.999, **others):
+    """BatchNorm's first three parameters, after it has seen the batch `x`."""
+    axes, old = (0, *range(2, x.ndim)), moving_average_fraction
+    new = 1 - old if affine else 1
+    return old * means + new * x.mean(axes), old * variances + new * x.var(axes, ddof=1), old * weight + 1
+
+
+def lrn(x, local_size=5, alpha=1, beta=0.75, k=1):
+    channels = np.arange(x.shape[1])
+    band = (abs(channels - channels[:, None]) <= local_size // 2) * alpha / local_size
+    base = k + np.einsum("cd,ndhw->nchw", band, x * x)
+    y = x * base**-beta
+    return y, lambda dy, slack: [dy * base**-beta - 2 * beta * x * np.einsum("cd,ndhw->nchw", band, dy * y / base)]
+
+
+def softmax(x, axis=1):
+    y = np.exp(x - x.max(axis, keepdims=True))
+    y /= y.sum(axis, keepdims=True)
+    return y, lambda dy, slack: [y * (dy - (dy * y).sum(axis, keepdims=True))]
+
+
+def concat(*bottoms, axis=1):
+    ends = np.cumsum([x.shape[axis] for x in bottoms])
+    return np.concatenate(bottoms, axis), lambda dy, slack: np.split(dy, ends[:-1], axis)
+
+
+def slice_(x, slice_point, axis=1):
+    return np.split(x, slice_point, axis), lambda dys, slack: [np.concatenate(dys, axis)]
+
+
+def reshape(x, shape):
+    sizes = [size or x.shape[axis] for axis, size in enumerate(shape["dim"])]
+    return x.reshape(sizes), lambda dy, slack: [dy.reshape(x.shape)]
+
+
+def permute(x, order):
+    return x.transpose(order), lambda dy, slack: [dy.transpose(np.argsort(order))]
+
+
+def shuffle_channel(x, group):
+    order = np.arange(x.shape[1]).reshape(group, -1).T.ravel()
+    return x[:, order], lambda dy, slack: [dy[:, np.argsort(order)]]
+
+
+def softmax_loss(scores, labels, ignore_label=None):
+    probabilities, _ = softmax(scores)
+    counted = (labels != ignore_label)[:, None]
+    wanted = (labels[:, None] == np.arange(scores.shape[1])) & counted
+    count = max(1, counted.sum())
+    loss = -np.log(np.maximum(probabilities[wanted], np.finfo(np.float32).tiny)).sum() / count
+    return loss, lambda dy, slack: [dy * (probabilities * counted - wanted) / count, None]
+
+
+def euclidean_loss(a, b):
+    return ((a - b) ** 2).sum() / (2 * len(a)), lambda dy, slack: [dy * (a - b) / len(a), dy * (b - a) / len(a)]
+
+
+LAYERS = pointwise.LAYERS | {
+    "Convolution": convolution,
+    "Deconvolution": deconvolution,
+    "Pooling": pooling,
+    "InnerProduct": inner_product,
+    "MatMul": mat_mul,
+    "BatchNorm": batch_norm,
+    "LRN": lrn,
+    "Softmax": softmax,
+    "Concat": concat,
+    "Slice": slice_,
+    "Reshape": reshape,
+    "Flatten": lambda x: reshape(x, {"dim": [0, -1]}),
+    "Permute": permute,
+    "ShuffleChannel": shuffle_channel,
+    "SoftmaxWithLoss": softmax_loss,
+    "EuclideanLoss": euclidean_loss,
+}
+
+
+def settings_of(layer, phase):
+    """With the one default that depends on the phase."""
+    if layer.type == "BatchNorm":
+        return {"use_global_stats": phase == "TEST"} | layer.settings
+    return layer.settings
+
+
+def run(layer, phase, arrays):
+    """The list of a layer's tops, and a backward function that takes the list of their gradients."""
+    top, backward = LAYERS[layer.type](*arrays, **settings_of(layer, phase))
+    if isinstance(top, list):
+        return top, backward
+    return [np.asarray(top)], lambda dys, slack: backward(dys[0], slack)
