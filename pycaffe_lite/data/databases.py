@@ -8,51 +8,176 @@ import re
 import shutil
 import sys
 import tempfile
-import threading
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import TypeVar
 
+from pycaffe_lite.data.lmdb_file import Entry, FormatError, LmdbFile
 from pycaffe_lite.errors import CaffeError, import_extra
 from pycaffe_lite.support.paths import PathLike
 
 Record = tuple[bytes, bytes]
+Item = TypeVar("Item")
 
 BACKENDS = ("lmdb", "leveldb")
 PLYVEL = "plyvel" if sys.version_info < (3, 12) else "plyvel_next"  # the one that has wheels
 MAX_KEY_BYTES = 511  # LMDB's limit
-MAX_VERIFIED_BYTES = 256 << 20  # checking a larger LMDB would delay every start by seconds
-_BYTES_IN_MEMORY = 8 << 20  # between commits, and between remappings in a scan
+MAX_CHECKED_BYTES = 256 << 20  # a larger LMDB is checked as it is read, or every start would be slow
+_BYTES_IN_MEMORY = 8 << 20  # between commits, and between releases of a scan's pages
+_SCAN_RECORDS = 16  # read at a time
+_MAX_STEPPED_RECORDS = 1 << 16  # a longer jump starts again from the root, and skips whole pages
+_MAX_ATTEMPTS = 1000  # at reading an LMDB that is being written
 _DATABASE_FILE = re.compile(r"(data|lock)\.mdb|CURRENT|LOCK|LOG(\.old)?|MANIFEST-\d+|\d+\.(log|ldb|sst)")
 _REBUILD = "Copy or build the database again."
-
-# The lmdb library refuses to open a file twice, and train and test nets often read the same one.
-_environments: weakref.WeakValueDictionary[object, Any] = weakref.WeakValueDictionary()
-_opening = threading.Lock()
 
 
 class Database(ABC):
     """One reader's view of a database. The records come in byte order of their keys."""
 
     length: int | None = None  # LevelDB's is unknown until it has been read through
-    failure: type[Exception]
+    failure: type[Exception] = OSError  # what its library raises
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._position = -1
-        self._landmark = 0, b""  # the last position that was sought, and its key
-        self._endless: Iterator[Record] = iter(())
 
     @abstractmethod
-    def _keys(self, start: bytes) -> Iterator[bytes]: ...
-
-    @abstractmethod
-    def _records(self, start: bytes = b"") -> Iterator[Record]: ...
-
     def read(self, position: int, count: int) -> list[Record]:
         """Records from a position on, wrapping at the end. Cheap when it is not far past the last call's."""
+
+    @abstractmethod
+    def scan(self) -> Iterator[Record]:
+        """Every record, once."""
+
+    def locate(self, key: bytes) -> str:
+        return f"{self.path}: record {key.decode(errors='backslashreplace')!r}"
+
+    def _empty(self) -> CaffeError:
+        return CaffeError("the database is empty.", where=self.path, hint="Check the step that should have filled it.")
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except FormatError as error:
+            raise CaffeError(f"the database is {error}.", where=self.path, hint=_REBUILD) from None
+        except (self.failure, OSError) as error:
+            raise CaffeError(f"cannot read the database: {error}", where=self.path, hint=_REBUILD) from None
+
+
+class Lmdb(Database):
+    """Takes no lock, so others may write meanwhile. As in Caffe, an epoch keeps the length that it had on opening."""
+
+    length: int
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._data_path = (path / "data.mdb").absolute()
+        self._last_read = -1, b""  # a row and its key
+        with self._explained():
+            self._open()
+            self.length = self._file.commit.entries
+            with self._allowing_for_writers():
+                self._check()
+
+    def read(self, position: int, count: int) -> list[Record]:
+        with self._explained():
+            for _ in range(_MAX_ATTEMPTS):
+                if not self._file.is_current():
+                    self._open()
+                with self._allowing_for_writers():
+                    records, last_row = self._read_wrapping(position, count)
+                if self._file.is_intact():
+                    self._last_read = last_row, records[-1][0]
+                    return records
+        hint = "Wait until it has been written, or read a copy."
+        raise CaffeError("the database changes faster than it can be read.", where=self.path, hint=hint)
+
+    def scan(self) -> Iterator[Record]:
+        size = 0
+        for first in range(0, self.length, _SCAN_RECORDS):
+            for key, value in self.read(first, min(_SCAN_RECORDS, self.length - first)):
+                size += len(value)
+                yield key, value
+            if size > _BYTES_IN_MEMORY:
+                self._file.release_pages()
+                size = 0
+
+    def _open(self) -> None:
+        self._file = LmdbFile(self._data_path)
+        self._next_row: int | None = None  # the row that `_entries` gives next
+        self._entries: Iterator[Entry] = iter(())
+        row, key = self._last_read
+        if key and self._file.is_in_byte_order:  # counting the rows again could take longer than the next commit
+            self._next_row, self._entries = row + 1, self._file.entries_after(key)
+
+    def _read_wrapping(self, position: int, count: int) -> tuple[list[Record], int]:
+        """Also returns the last record's row."""
+        length = min(self.length, self._file.commit.entries)
+        if not length:
+            raise self._empty()
+        records: list[Record] = []
+        while len(records) < count:
+            row = (position + len(records)) % length
+            records += self._rows(row, min(count - len(records), length - row))
+        return records, (position + count - 1) % length
+
+    def _check(self) -> None:
+        self._file.check_length()
+        if len(self._file.content) <= MAX_CHECKED_BYTES:
+            for _ in self._file.entries():
+                pass
+            self._file.release_pages()
+
+    def _rows(self, first: int, count: int) -> list[Record]:
+        next_row, self._next_row = self._next_row, None  # unknown, if this is interrupted
+        if next_row is None or not 0 <= first - next_row <= _MAX_STEPPED_RECORDS:
+            self._entries, next_row = self._file.entries(skip=first), first
+        content, skip = self._file.content, first - next_row
+        entries = itertools.islice(self._entries, skip, skip + count)
+        records = [(key, content[start:stop]) for key, start, stop in entries]
+        if len(records) == count:  # there are fewer if a writer has deleted some
+            self._next_row = first + count
+        return records
+
+    @contextlib.contextmanager
+    def _allowing_for_writers(self) -> Iterator[None]:
+        """What looks like damage is none if a writer has reused the pages meanwhile."""
+        try:
+            yield
+        except FormatError:
+            if self._file.is_intact():
+                raise
+
+
+class LevelDb(Database):
+    """LevelDB locks and rewrites any folder that it opens, so it is given a scratch folder that mirrors the user's."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._position = -1
+        self._last_seek = 0, b""  # a position and its key
+        self._endless: Iterator[Record] = iter(())
+        plyvel = import_extra(PLYVEL, "leveldb")
+        self.failure = plyvel.Error
+        with self._explained(), contextlib.ExitStack() as cleanup:
+            mirror = Path(tempfile.mkdtemp(prefix="leveldb-"))
+            cleanup.callback(shutil.rmtree, mirror, ignore_errors=True)
+            for file in path.iterdir():
+                if file.suffix in (".ldb", ".sst"):  # tables hold nearly all the data, and are never changed
+                    (mirror / file.name).symlink_to(file.absolute())
+                elif _DATABASE_FILE.fullmatch(file.name):
+                    shutil.copyfile(file, mirror / file.name)
+            self._database = plyvel.DB(str(mirror), paranoid_checks=True, max_open_files=100)
+            # plyvel crashes if the cycle collector takes an open iterator, so the clean-up holds on to them.
+            self._iterators: set[object] = set()
+            cleanup.callback(self._iterators.clear)
+            cleanup.callback(self._database.close)
+            weakref.finalize(self, cleanup.pop_all().close)
+
+    def read(self, position: int, count: int) -> list[Record]:
         with self._explained():
             if position != self._position:
                 self._endless = self._records(self._key_at(position))
@@ -67,132 +192,22 @@ class Database(ABC):
         return records
 
     def scan(self) -> Iterator[Record]:
-        """Every record, once."""
         with self._explained():
             yield from self._records()
-
-    def locate(self, key: bytes) -> str:
-        return f"{self.path}: record {key.decode(errors='backslashreplace')!r}"
 
     def _key_at(self, position: int) -> bytes:
         if self.length:
             position %= self.length
-        seen, start = self._landmark if self._landmark[0] <= position else (0, b"")
+        seen, start = self._last_seek if self._last_seek[0] <= position else (0, b"")
         for key in self._keys(start):
             if seen == position:
-                self._landmark = position, key
+                self._last_seek = position, key
                 return key
             seen += 1
         if not seen:
             raise self._empty()
         self.length = seen
         return self._key_at(position)
-
-    def _empty(self) -> CaffeError:
-        return CaffeError("the database is empty.", where=self.path, hint="Check the step that should have filled it.")
-
-    @contextlib.contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except (self.failure, OSError) as error:
-            is_open = "already open" in str(error)
-            hint = "Call close() on the environment that lmdb.open() returned." if is_open else _REBUILD
-            raise CaffeError(f"cannot read the database: {error}", where=self.path, hint=hint) from None
-
-
-class Lmdb(Database):
-    def __init__(self, path: Path) -> None:
-        import lmdb
-
-        super().__init__(path)
-        self.failure = lmdb.Error
-        self._file = (path / "data.mdb").absolute()
-        with self._explained():
-            self._environment = self._open()
-            statistics = self._environment.stat()
-            size = self._file.stat().st_size
-            needed = (self._environment.info()["last_pgno"] + 1) * statistics["psize"]
-        if size < needed:  # touching a mapped page past the file's end would kill the process
-            message = f"the database is truncated: data.mdb has {size:,} of its {needed:,} bytes."
-            raise CaffeError(message, where=path, hint=_REBUILD)
-        self.length = statistics["entries"]
-        if size <= MAX_VERIFIED_BYTES:
-            self._verify()
-
-    def _verify(self) -> None:
-        """The library trusts the pages that it reads, and a damaged one can kill the process."""
-        from lmdb.verify import VerifyError, verify
-
-        try:
-            # Readers never touch the list of free pages.
-            problems = [problem for problem in verify(str(self._file.parent)) if "freeDB" not in problem]
-        except (VerifyError, OSError) as error:
-            problems = [str(error)]
-        if problems:
-            raise CaffeError(f"the database is damaged: {problems[0]}.", where=self.path, hint=_REBUILD)
-
-    def _open(self) -> Any:
-        import lmdb
-
-        status = self._file.stat()
-        identity = (status.st_dev, status.st_ino or self._file.resolve())
-        with _opening:
-            environment = _environments.get(identity)
-            if environment is None:
-                environment = lmdb.open(str(self._file.parent), readonly=True, lock=False)
-                _environments[identity] = environment
-        return environment
-
-    def _keys(self, start: bytes) -> Iterator[bytes]:
-        cursor = self._environment.begin().cursor()
-        return cursor.iternext(values=False) if cursor.set_range(start) else iter(())
-
-    def _records(self, start: bytes = b"") -> Iterator[Record]:
-        cursor = self._environment.begin().cursor()
-        return cursor.iternext() if cursor.set_range(start) else iter(())
-
-    def scan(self) -> Iterator[Record]:
-        # Mapped pages count as the process's memory until the file is closed, so reopen it now and then.
-        self._position, self._endless = -1, iter(())  # a cursor would keep it open
-        with self._explained():
-            start = b""
-            while start := (yield from self._scan_part(start)):
-                del self._environment
-                self._environment = self._open()
-
-    def _scan_part(self, start: bytes) -> Generator[Record, None, bytes]:
-        """Returns the key to go on from, which is empty at the end."""
-        size = 0
-        for key, value in self._records(start):
-            if size > _BYTES_IN_MEMORY:
-                return key
-            size += len(key) + len(value)
-            yield key, value
-        return b""
-
-
-class LevelDb(Database):
-    """LevelDB locks and rewrites any folder that it opens, so it is given a scratch folder that mirrors the user's."""
-
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
-        plyvel = import_extra(PLYVEL, "leveldb")
-        self.failure = plyvel.Error
-        with self._explained(), contextlib.ExitStack() as cleanup:
-            mirror = Path(tempfile.mkdtemp(prefix="leveldb-"))
-            cleanup.callback(shutil.rmtree, mirror, ignore_errors=True)
-            for file in path.iterdir():
-                if file.suffix in (".ldb", ".sst"):  # tables hold nearly all the data, and are never changed
-                    (mirror / file.name).symlink_to(file.absolute())
-                elif _DATABASE_FILE.fullmatch(file.name):
-                    shutil.copyfile(file, mirror / file.name)
-            self._database = plyvel.DB(str(mirror), paranoid_checks=True, max_open_files=100)
-            # plyvel crashes if the cycle collector takes an open iterator, so the clean-up holds on to them.
-            self._iterators: set[Any] = set()
-            cleanup.callback(self._iterators.clear)
-            cleanup.callback(self._database.close)
-            weakref.finalize(self, cleanup.pop_all().close)
 
     def _keys(self, start: bytes) -> Iterator[bytes]:
         return _held_in(self._iterators, self._database.iterator(start=start, include_value=False, fill_cache=False))
@@ -201,7 +216,7 @@ class LevelDb(Database):
         return _held_in(self._iterators, self._database.iterator(start=start, verify_checksums=True, fill_cache=False))
 
 
-def _held_in(iterators: set[Any], iterator: Any) -> Iterator[Any]:
+def _held_in(iterators: set[object], iterator: Iterator[Item]) -> Iterator[Item]:
     iterators.add(iterator)
     try:
         yield from iterator
@@ -276,7 +291,7 @@ def write_database(path: PathLike, records: Iterable[Record], backend: str = "lm
 
 
 @contextlib.contextmanager
-def _lmdb_writer(lmdb: Any, path: Path) -> Iterator[Callable[[bytes, bytes], None]]:
+def _lmdb_writer(lmdb: ModuleType, path: Path) -> Iterator[Callable[[bytes, bytes], None]]:
     pending: list[Record] = []
     size = 0
 
@@ -309,7 +324,7 @@ def _lmdb_writer(lmdb: Any, path: Path) -> Iterator[Callable[[bytes, bytes], Non
 
 
 @contextlib.contextmanager
-def _leveldb_writer(plyvel: Any, path: Path) -> Iterator[Callable[[bytes, bytes], None]]:
+def _leveldb_writer(plyvel: ModuleType, path: Path) -> Iterator[Callable[[bytes, bytes], None]]:
     with contextlib.closing(plyvel.DB(str(path), create_if_missing=True)) as database:
         yield database.put
         database.write_batch(sync=True).write()

@@ -124,7 +124,11 @@ gc.collect()"""
 def test_a_rank_that_skips_the_others_batches_passes_each_key_about_once(tmp_path, backend):
     write_database(tmp_path / "db", [(b"%03d" % i, b"%d" % i) for i in range(500)], backend)
     database, passed = open_database(tmp_path / "db"), []
-    database._keys = lambda start, keys=database._keys: (passed.append(key) or key for key in keys(start))
+    if backend == "leveldb":
+        database._keys = lambda start, keys=database._keys: (passed.append(key) or key for key in keys(start))
+    else:
+        entries = database._file.entries
+        database._file.entries = lambda skip: (passed.append(entry) or entry for entry in entries(skip))
     for position in range(3, 1500, 21):
         assert [int(value) for _, value in database.read(position, 3)] == [(position + i) % 500 for i in range(3)]
     assert len(passed) < 1700
