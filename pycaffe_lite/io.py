@@ -4,17 +4,18 @@ import functools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from pycaffe_lite.data.images import MAX_PIXELS, decode_image, read_bytes
+from pycaffe_lite.data.images import MAX_PIXELS, decode_samples, read_bytes
 from pycaffe_lite.data.records import datum_image
 from pycaffe_lite.errors import CaffeError, did_you_mean
 from pycaffe_lite.formats.blobs import array_to_blob, blob_to_array
 from pycaffe_lite.proto import caffe_pb2
 from pycaffe_lite.support.paths import PathLike
+
+Size = Sequence[int] | np.ndarray  # height and width
 
 ROWS_AT_A_TIME = 8  # of a resized picture, whose sources then stay in the cache
 _LUMINANCE = np.array([0.2125, 0.7154, 0.0721])  # scikit-image's weights for red, green and blue
@@ -24,7 +25,7 @@ class ShapeError(CaffeError, ValueError):
     """Scripts catch the ValueError that pycaffe raises."""
 
 
-def blobproto_to_array(blob: Any, return_diff: bool = False) -> np.ndarray:
+def blobproto_to_array(blob: caffe_pb2.BlobProto, return_diff: bool = False) -> np.ndarray:
     """A BlobProto's data, or its diff, as float64."""
     try:
         array = blob_to_array(blob, diff=return_diff)
@@ -35,7 +36,7 @@ def blobproto_to_array(blob: Any, return_diff: bool = False) -> np.ndarray:
     return array.astype(np.float64)
 
 
-def array_to_blobproto(arr: np.ndarray, diff: np.ndarray | None = None) -> Any:
+def array_to_blobproto(arr: np.ndarray, diff: np.ndarray | None = None) -> caffe_pb2.BlobProto:
     return array_to_blob(arr, diff)
 
 
@@ -50,15 +51,19 @@ def blobprotovector_str_to_arraylist(str: bytes) -> list[np.ndarray]:
         raise CaffeError("these bytes are not a serialized BlobProtoVector.") from None
 
 
-def array_to_datum(arr: np.ndarray, label: int | None = None) -> Any:
+def array_to_datum(arr: np.ndarray, label: int | None = None) -> caffe_pb2.Datum:
     """A Datum of a (channels, height, width) array: bytes if it is uint8, and floats otherwise."""
     if arr.ndim != 3:
         raise ShapeError(f"a Datum holds (channels, height, width), but the array has shape {arr.shape}.")
-    values = {"data": arr.tobytes()} if arr.dtype == np.uint8 else {"float_data": arr.astype(float).ravel().tolist()}
-    return caffe_pb2.Datum(channels=arr.shape[0], height=arr.shape[1], width=arr.shape[2], label=label, **values)
+    datum = caffe_pb2.Datum(channels=arr.shape[0], height=arr.shape[1], width=arr.shape[2], label=label)
+    if arr.dtype == np.uint8:
+        datum.data = arr.tobytes()
+    else:
+        datum.float_data.extend(arr.astype(float).ravel().tolist())
+    return datum
 
 
-def datum_to_array(datum: Any) -> np.ndarray:
+def datum_to_array(datum: caffe_pb2.Datum) -> np.ndarray:
     """A Datum's (channels, height, width) values, as uint8 or float64. An encoded picture is decoded to BGR."""
     image = datum_image(datum, color=None, where="")
     return image.astype(np.uint8 if image.dtype == np.uint8 else np.float64)
@@ -153,19 +158,27 @@ def _checked_order(order: Sequence[int], count: int, what: str) -> Sequence[int]
 
 
 def load_image(filename: PathLike, color: bool = True) -> np.ndarray:
-    """float32 in [0, 1]: RGB (height, width, 3), or grey (height, width, 1)."""
-    stored = decode_image(read_bytes(Path(filename)), None, repr(str(filename)))
-    rgb = np.divide(np.ascontiguousarray(stored[2::-1].transpose(1, 2, 0)), 255, dtype=np.float32)
+    """float32 RGB (height, width, 3), or grey (height, width, 1). Integers are scaled to [0, 1]; floats are kept."""
+    stored = decode_samples(read_bytes(Path(filename)), repr(str(filename)))
+    rgb = _as_floats(np.ascontiguousarray(stored[:3].transpose(1, 2, 0)))
     if len(stored) == 1:
         return rgb.repeat(3 if color else 1, axis=2)
     if color:
         return rgb
     if len(stored) == 4:  # scikit-image lays a transparent picture on white before making it grey
-        rgb = 1 + (rgb - 1) * (stored[3, :, :, None] / np.float32(255))
+        rgb = 1 + (rgb - 1) * _as_floats(stored[3, :, :, None])
     return (rgb @ _LUMINANCE).astype(np.float32)[..., None]
 
 
-def resize_image(im: np.ndarray, new_dims: Sequence[int], interp_order: int = 1) -> np.ndarray:
+def _as_floats(samples: np.ndarray) -> np.ndarray:
+    """As scikit-image's `img_as_float`, which scales signed integers to [-1, 1]."""
+    if samples.dtype.kind == "f":
+        return samples.astype(np.float32)
+    values = np.divide(samples, np.iinfo(samples.dtype).max, dtype=np.float32)
+    return np.maximum(values, -1) if samples.dtype.kind == "i" else values
+
+
+def resize_image(im: np.ndarray, new_dims: Size, interp_order: int = 1) -> np.ndarray:
     """Resizes (height, width, channels) to float32 with a spline of order 0 (nearest) to 5, as pycaffe does.
 
     One or three channels follow scikit-image's `resize`: pixel centres, smoothing before shrinking, and the
@@ -247,7 +260,7 @@ def _after_filter(indices: np.ndarray, weights: np.ndarray, kernel: np.ndarray) 
     return indices[:, :1] - len(kernel) // 2 + np.arange(weights.shape[1]), weights
 
 
-def oversample(images: Iterable[np.ndarray], crop_dims: Sequence[int]) -> np.ndarray:
+def oversample(images: Iterable[np.ndarray], crop_dims: Size) -> np.ndarray:
     """Ten float32 crops of each (height, width, channels) image: four corners and the centre, then their mirrors."""
     height, width = crop_dims
     crops = []
@@ -258,7 +271,7 @@ def oversample(images: Iterable[np.ndarray], crop_dims: Sequence[int]) -> np.nda
     return np.array(crops, np.float32)
 
 
-def center_crop(image: np.ndarray, crop_dims: Sequence[int]) -> np.ndarray:
+def center_crop(image: np.ndarray, crop_dims: Size) -> np.ndarray:
     height, width = crop_dims
     if image.ndim != 3 or not (0 < height <= image.shape[0] and 0 < width <= image.shape[1]):
         raise ShapeError(f"cannot crop {height} x {width} from a (height, width, channels) image {image.shape}.")
