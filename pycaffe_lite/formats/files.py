@@ -39,3 +39,8 @@ def refuse_impostor(head: bytes, path: PathLike, wanted: str) -> None:
     for pattern, found, hint in _IMPOSTORS:
         if re.match(pattern, head):
             raise CaffeError(f"this is {found}, not {wanted}.", where=path, hint=hint)
+
+
+def is_text(head: bytes) -> bool:
+    """Whether a file's first bytes are free of the control characters that any binary format has."""
+    return not re.search(rb"[\0-\x08\x0e-\x1f]", head)

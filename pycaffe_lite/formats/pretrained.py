@@ -2,10 +2,12 @@
 
 import os
 import re
+from pathlib import Path
 
 import numpy as np
 
 from pycaffe_lite.errors import CaffeError, import_extra
+from pycaffe_lite.formats.downloads import discard_web_page
 from pycaffe_lite.formats.files import HEAD_BYTES, open_input, refuse_impostor
 from pycaffe_lite.support.paths import PathLike
 
@@ -39,14 +41,16 @@ def read_pretrained(name: PathLike) -> list[tuple[str, list[np.ndarray]]]:
     return layers
 
 
-def _download(name: str) -> str:
+def _download(name: str) -> Path:
     hub = import_extra("huggingface_hub", "hub")
+    hint = "Check the name and the network, or download its model.safetensors and give that file's path."
     try:
-        return hub.hf_hub_download(name, "model.safetensors")
+        path = Path(hub.hf_hub_download(name, "model.safetensors"))
     except Exception as error:  # its HTTP library's errors come through too
         reason = (str(error).strip() or type(error).__name__).splitlines()[0]
-        hint = "Check the name and the network, or download its model.safetensors and give that file's path."
         raise CaffeError(f"cannot fetch this model from Hugging Face: {reason}", where=name, hint=hint) from None
+    discard_web_page(path, name, hint)
+    return path
 
 
 def _read_tensors(path: PathLike) -> dict[str, np.ndarray]:

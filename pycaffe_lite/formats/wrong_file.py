@@ -8,7 +8,7 @@ from google.protobuf.message import DecodeError
 
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats import wire
-from pycaffe_lite.formats.files import HEAD_BYTES
+from pycaffe_lite.formats.files import HEAD_BYTES, is_text
 from pycaffe_lite.formats.hdf5 import is_hdf5
 from pycaffe_lite.support.paths import PathLike
 
@@ -47,7 +47,7 @@ def damaged(path: PathLike, wanted: str, error: Exception) -> CaffeError:
 
 def _kind_of(content: memoryview) -> str | None:
     head = bytes(content[:HEAD_BYTES])
-    if re.search(rb"[:{=]", head) and not re.search(rb"[\0-\x08\x0e-\x1f]", head):
+    if re.search(rb"[:{=]", head) and is_text(head):
         return _TEXT
     seen = set()
     with contextlib.suppress(DecodeError):
