@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
 
 from pycaffe_lite import io
 from pycaffe_lite.data.prefetch import chunks
 from pycaffe_lite.errors import CaffeError
+from pycaffe_lite.formats.prototxt import MessageSource
 from pycaffe_lite.net import Net
 from pycaffe_lite.proto import caffe_pb2
+from pycaffe_lite.support.paths import PathLike
 
 
 class PictureNet(Net):
@@ -18,8 +19,8 @@ class PictureNet(Net):
 
     def __init__(
         self,
-        model_file: Any,
-        pretrained_file: Any,
+        model_file: MessageSource,
+        pretrained_file: PathLike | None,
         mean: np.ndarray | None,
         input_scale: float | None,
         raw_scale: float | None,
@@ -59,8 +60,8 @@ class Classifier(PictureNet):
 
     def __init__(
         self,
-        model_file: Any,
-        pretrained_file: Any,
+        model_file: MessageSource,
+        pretrained_file: PathLike | None,
         image_dims: Sequence[int] | None = None,
         mean: np.ndarray | None = None,
         input_scale: float | None = None,
@@ -68,8 +69,8 @@ class Classifier(PictureNet):
         channel_swap: Sequence[int] | None = None,
     ) -> None:
         super().__init__(model_file, pretrained_file, mean, input_scale, raw_scale, channel_swap)
-        self.crop_dims: Any = np.array(tuple(self.blobs[self.inputs[0]].shape)[2:])
-        self.image_dims: Any = self.crop_dims if image_dims is None else image_dims
+        self.crop_dims = np.array(tuple(self.blobs[self.inputs[0]].shape)[2:])
+        self.image_dims: io.Size = self.crop_dims if image_dims is None else image_dims
 
     def predict(self, inputs: Iterable[np.ndarray], oversample: bool = True) -> np.ndarray:
         """Scores for each (height, width, channels) picture: the mean over ten crops, or those of the centre."""

@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
 from pycaffe_lite import io
 from pycaffe_lite.classifier import PictureNet
 from pycaffe_lite.errors import CaffeError
+from pycaffe_lite.formats.prototxt import MessageSource
 from pycaffe_lite.support.paths import PathLike
 
 Window = Sequence[int]  # ymin, xmin, ymax, xmax
@@ -19,8 +19,8 @@ class Detector(PictureNet):
 
     def __init__(
         self,
-        model_file: Any,
-        pretrained_file: Any,
+        model_file: MessageSource,
+        pretrained_file: PathLike | None,
         mean: np.ndarray | None = None,
         input_scale: float | None = None,
         raw_scale: float | None = None,
@@ -39,9 +39,9 @@ class Detector(PictureNet):
         # What lies outside the picture is filled with the colours that preprocess to zero.
         self.crop_mean = self.transformer.deprocess(name, np.zeros((channels, height, width), np.float32))
 
-    def detect_windows(self, images_windows: Iterable[tuple[PathLike, Iterable[Window]]]) -> list[dict[str, Any]]:
+    def detect_windows(self, images_windows: Iterable[tuple[PathLike, Iterable[Window]]]) -> list[dict[str, object]]:
         """The `filename`, `window` and `prediction` of each window in (file name, windows) pairs."""
-        found = []
+        found: list[dict[str, object]] = []
 
         def crops() -> Iterator[np.ndarray]:
             for filename, windows in images_windows:
@@ -53,7 +53,7 @@ class Detector(PictureNet):
         predictions = self._scores(crops())
         return [entry | {"prediction": prediction} for entry, prediction in zip(found, predictions)]
 
-    def detect_selective_search(self, image_fnames: Iterable[PathLike]) -> list[dict[str, Any]]:
+    def detect_selective_search(self, image_fnames: Iterable[PathLike]) -> list[dict[str, object]]:
         """`detect_windows` on the proposals of the MATLAB wrapper that R-CNN used."""
         try:
             from selective_search_ijcv_with_python import get_windows

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,6 +17,8 @@ from pycaffe_lite.support.log import logger
 from pycaffe_lite.support.paths import PathLike, find
 
 Id = int | float | str  # tables saved by pandas have 1.0 for 1
+JsonObject = dict[str, Any]
+_IDS_IN_A_WARNING = 20
 
 
 class Location(NamedTuple):
@@ -42,15 +44,15 @@ CATALOG = {
     },
     **{
         f"cityscapes_fine_instanceonly_seg_{s}": Location(
-            "cityscapes/images", f"cityscapes/annotations/instancesonly{'_filtered' * (s == 'val')}_gtFine_{s}.json"
+            "cityscapes/images", f"cityscapes/annotations/instancesonly_{kind}_{s}.json"
         )
-        for s in ("train", "val", "test")
+        for s, kind in (("train", "gtFine"), ("val", "filtered_gtFine"), ("test", "gtFine"))
     },
 }
 DEFAULT_ROOT = Path("detectron/datasets/data")
 
 
-def locate(name: str, given: Mapping[str, Any], root: PathLike = DEFAULT_ROOT) -> Location:
+def locate(name: str, given: Mapping[str, tuple[PathLike, PathLike]], root: PathLike = DEFAULT_ROOT) -> Location:
     """`given` has the (images, annotations) of the user's own sets."""
     if name in given:
         return Location(*given[name])
@@ -67,7 +69,7 @@ def locate(name: str, given: Mapping[str, Any], root: PathLike = DEFAULT_ROOT) -
 
 
 class Picture(NamedTuple):
-    id: Any
+    id: Id
     path: Path
     size: tuple[int, int]  # height, width
     boxes: np.ndarray  # rows of x1, y1, x2, y2 (inclusive) and class, without crowds
@@ -85,8 +87,8 @@ class CocoSet:
         self.classes = [str(each.get("name", key)) for key, each in categories.items()]
         self._numbers = {key: number for number, key in enumerate(categories, 1)}
         found = {key: self._find(image) for key, image in images.items()}
-        self.annotations: list[dict[str, Any]] = []  # only what scoring needs
-        rows: dict[Any, list[Any]] = {key: [] for key in images}
+        self.annotations: list[JsonObject] = []  # only what scoring needs
+        rows: dict[Id, list[tuple[float, ...]]] = {key: [] for key in images}
         empty = []
         for annotation in self._listed(content, "annotations") if "annotations" in content else ():
             self.annotations.append(checked := self._checked(annotation, found))
@@ -98,25 +100,27 @@ class CocoSet:
             elif not (checked["iscrowd"] or annotation.get("ignore") == 1 or checked["area"] < least_area):
                 rows[checked["image_id"]].append((left, top, right, bottom, self._numbers[checked["category_id"]]))
         if empty:
-            names = ", ".join(map(repr, empty[:20])) + ", ..." * (len(empty) > 20)
+            names = ", ".join(map(repr, empty[:_IDS_IN_A_WARNING]))
+            if len(empty) > _IDS_IN_A_WARNING:
+                names += ", ..."
             logger.warning(f"{self.path}: {len(empty)} empty boxes will not be trained on: annotation {names}")
         self.pictures = [Picture(key, *found[key], np.array(rows[key], np.float32).reshape(-1, 5)) for key in images]
 
-    def _parse(self) -> dict[str, Any]:
+    def _parse(self) -> JsonObject:
         try:
             content = json.loads(read_text(self.path), object_hook=_without_masks)
         except (ValueError, RecursionError) as error:
             raise CaffeError(f"cannot read this JSON: {error}", where=self.path) from None
         return content if isinstance(content, dict) else {}
 
-    def _listed(self, content: dict[str, Any], key: str) -> list[dict[str, Any]]:
+    def _listed(self, content: JsonObject, key: str) -> list[JsonObject]:
         items = content.get(key)
         if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
             raise CaffeError(f"this is not in COCO's format: it needs a list of {key}.", where=self.path)
         return items
 
-    def _by_id(self, content: dict[str, Any], key: str, what: str) -> dict[Any, dict[str, Any]]:
-        items: dict[Any, dict[str, Any]] = {}
+    def _by_id(self, content: JsonObject, key: str, what: str) -> dict[Id, JsonObject]:
+        items: dict[Id, JsonObject] = {}
         for item in self._listed(content, key):
             if not isinstance(item.get("id"), Id) or item["id"] in items:
                 raise CaffeError(
@@ -127,7 +131,7 @@ class CocoSet:
             raise CaffeError(f"it has no {key}.", where=self.path)
         return items
 
-    def _find(self, image: dict[str, Any]) -> tuple[Path, tuple[int, int]]:
+    def _find(self, image: JsonObject) -> tuple[Path, tuple[int, int]]:
         with located(f"{self.path}: image {image['id']!r}"):
             name = f"{self._prefix}{image.get('file_name')}"
             path = find_listed(str(self._folder / name), (), "picture")
@@ -141,7 +145,7 @@ class CocoSet:
                 raise CaffeError(f"it is listed as {stated}, but {name!r} is {width}x{height}.", hint=hint)
         return path, (height, width)
 
-    def _checked(self, annotation: dict[str, Any], images: Mapping[Any, Any]) -> dict[str, Any]:
+    def _checked(self, annotation: JsonObject, images: Container[Id]) -> JsonObject:
         def error(problem: str) -> CaffeError:
             return CaffeError(f"annotation {annotation.get('id')!r:.80} {problem}.", where=self.path)
 
@@ -159,6 +163,6 @@ class CocoSet:
         return {**ids, "bbox": box, "area": area, "iscrowd": int(annotation.get("iscrowd") in (1, "1"))}
 
 
-def _without_masks(item: dict[str, Any]) -> dict[str, Any]:
+def _without_masks(item: JsonObject) -> JsonObject:
     item.pop("segmentation", None)  # most of a file, and of the memory that it would take
     return item

@@ -4,7 +4,7 @@ import contextlib
 import functools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,13 +13,19 @@ from pycaffe_lite.data.lists import find_listed, numbered_lines
 from pycaffe_lite.data.places import located
 from pycaffe_lite.errors import CaffeError, did_you_mean
 from pycaffe_lite.formats import hdf5
+from pycaffe_lite.proto import caffe_pb2
 from pycaffe_lite.tensor import Shape, check_fits
+
+if TYPE_CHECKING:
+    import h5py
 
 
 class Hdf5Source:
     is_slow = True
 
-    def __init__(self, path: Path, param: Any, names: Sequence[str], folders: Sequence[Path]) -> None:
+    def __init__(
+        self, path: Path, param: caffe_pb2.HDF5DataParameter, names: Sequence[str], folders: Sequence[Path]
+    ) -> None:
         self.names, self.batch_size, self.shuffle = list(names), param.batch_size, param.shuffle
         self.files: list[tuple[Path, str]] = []  # each with its place in the list
         self.row_shapes: list[Shape] = []
@@ -74,7 +80,7 @@ class Hdf5Source:
             return len(datasets[0])
 
     @contextlib.contextmanager
-    def _datasets(self, file: int) -> Iterator[list[Any]]:
+    def _datasets(self, file: int) -> Iterator[list["h5py.Dataset"]]:
         """One for each top, checked against each other and against the first file's."""
         path, line = self.files[file]
         with located(line), hdf5.reading(path) as group, located(str(path)):
@@ -94,7 +100,7 @@ class Hdf5Source:
                 raise CaffeError(f"dataset {name!r} has rows of shape {shape[1:]}, but the first file has {row_shape}.")
 
 
-def _numeric_dataset(group: Any, name: str) -> Any:
+def _numeric_dataset(group: "h5py.Group", name: str) -> "h5py.Dataset":
     import h5py
 
     dataset = group.get(name)

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from pycaffe_lite.data.prefetch import map_batch
 from pycaffe_lite.data.transform import Transform
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats.text import read_text
+from pycaffe_lite.proto import caffe_pb2
 from pycaffe_lite.support.log import logger
 from pycaffe_lite.support.paths import find
 
@@ -100,7 +101,9 @@ def listed_pictures(root: Path, folder: str) -> Iterator[str]:
 class ImageListSource:
     is_slow = True
 
-    def __init__(self, path: Path, param: Any, transform: Transform, folders: Sequence[Path]) -> None:
+    def __init__(
+        self, path: Path, param: caffe_pb2.ImageDataParameter, transform: Transform, folders: Sequence[Path]
+    ) -> None:
         check_new_size(param.new_height, param.new_width, "new_height and new_width")
         self.path, self.param, self.transform = path, param, transform
         self.folders = [*folders, path.parent]

@@ -23,21 +23,22 @@ Result = TypeVar("Result")
 SMALL_BATCH_BYTES = 1 << 20
 MAX_AHEAD_BYTES = 1 << 30
 MAX_AHEAD_BATCHES = 32
+MAX_CHUNK = 8  # of a batch's items, for each task on the pool
 QUICK_SECONDS = 3e-4  # an item this quick is mostly Python, which threads only slow down
 
 
-class _Pace(threading.local):
+class _PrefetchQueue(threading.local):
     """On a Prefetcher's thread, its batches."""
 
     ahead: Iterable[Future[Sequence[np.ndarray]]] = ()
 
-    def has_time(self) -> bool:
+    def is_ahead(self) -> bool:
         """Whether batches are waiting to be used, and none but the one in hand to be made."""
         ready = [batch.done() for batch in list(self.ahead)]
         return any(ready) and ready.count(False) <= 1
 
 
-_pace = _Pace()
+_queue = _PrefetchQueue()
 
 
 class Prefetcher:
@@ -47,8 +48,8 @@ class Prefetcher:
         self.source = source
         size = 4 * sum(math.prod(shape) for shape in source.shapes)
         # Making a small batch of raw records is mostly Python: a thread would only compete for the interpreter.
-        is_worth_a_thread = source.is_slow or size > SMALL_BATCH_BYTES
-        self.depth = max(1, min(depth, MAX_AHEAD_BATCHES, MAX_AHEAD_BYTES // max(size, 1))) if is_worth_a_thread else 0
+        needs_thread = source.is_slow or size > SMALL_BATCH_BYTES
+        self.depth = max(1, min(depth, MAX_AHEAD_BATCHES, MAX_AHEAD_BYTES // max(size, 1))) if needs_thread else 0
         self._ahead: deque[Future[Sequence[np.ndarray]]] = deque()
         self._expected = (-1, -1)
         self._process = -1
@@ -76,7 +77,7 @@ class Prefetcher:
     def _start(self) -> None:
         self._process = os.getpid()
         self._ahead.clear()
-        self._thread = ThreadPoolExecutor(1, "prefetch", setattr, (_pace, "ahead", self._ahead))
+        self._thread = ThreadPoolExecutor(1, "prefetch", setattr, (_queue, "ahead", self._ahead))
         weakref.finalize(self, _cancel, self._ahead)  # the thread then ends, as its executor is collected
 
 
@@ -124,8 +125,8 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item], chun
 def map_batch(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     """Uses all cores for a batch that is needed soon. Otherwise one thread takes less of the net's time."""
     done = 0
-    while done < len(items) and _pace.has_time():
+    while done < len(items) and _queue.is_ahead():
         yield function(items[done])
         done += 1
     rest = items[done:]
-    yield from parallel_map(function, rest, min(8, math.ceil(len(rest) / (2 * ranks.cores()))))
+    yield from parallel_map(function, rest, min(MAX_CHUNK, math.ceil(len(rest) / (2 * ranks.cores()))))

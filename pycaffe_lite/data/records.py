@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -24,7 +23,7 @@ def raw_record(image: np.ndarray, label: int) -> bytes:
     return datum.SerializeToString()
 
 
-def parse_records(records: Sequence[Record], locate: Callable[[bytes], str]) -> list[Any]:
+def parse_records(records: Sequence[Record], locate: Callable[[bytes], str]) -> list[caffe_pb2.Datum]:
     parse = caffe_pb2.Datum.FromString
     datums = []
     for key, value in records:
@@ -36,7 +35,7 @@ def parse_records(records: Sequence[Record], locate: Callable[[bytes], str]) -> 
     return datums
 
 
-def datum_image(datum: Any, color: bool | None, where: str) -> np.ndarray:
+def datum_image(datum: caffe_pb2.Datum, color: bool | None, where: str) -> np.ndarray:
     """The uint8 or float32 image in a Datum. `color` applies to encoded ones."""
     if datum.encoded:
         return decode_image(datum.data, color, where)
@@ -52,7 +51,7 @@ def datum_image(datum: Any, color: bool | None, where: str) -> np.ndarray:
     return values.reshape(shape)
 
 
-def stack_raw(datums: Sequence[Any]) -> np.ndarray | None:
+def stack_raw(datums: Sequence[caffe_pb2.Datum]) -> np.ndarray | None:
     """The usual case, bytes of one shape, as one array with little work for each record. Otherwise None."""
     contents = [datum.data for datum in datums]
     layouts = {(d.channels, d.height, d.width, d.encoded, len(content)) for d, content in zip(datums, contents)}
@@ -63,7 +62,7 @@ def stack_raw(datums: Sequence[Any]) -> np.ndarray | None:
 
 
 class DatabaseSource:
-    def __init__(self, path: Path, param: Any, transform: Transform) -> None:
+    def __init__(self, path: Path, param: caffe_pb2.DataParameter, transform: Transform) -> None:
         self.database, self.transform = open_database(path), transform
         self.batch_size, self.rand_skip = param.batch_size, param.rand_skip
         self.color = True if param.force_encoded_color else transform.color
@@ -94,7 +93,7 @@ class DatabaseSource:
 class IdxSource:
     is_slow = False
 
-    def __init__(self, path: Path, param: Any, transform: Transform) -> None:
+    def __init__(self, path: Path, param: caffe_pb2.DataParameter, transform: Transform) -> None:
         self.path, self.transform = path, transform
         self.batch_size, self.rand_skip = param.batch_size, param.rand_skip
         self.images, labels = read_idx_pair(path)

@@ -3,19 +3,21 @@
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from pycaffe_lite.data.batches import Draw, empty_batch, uniform_rows
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats.blobs import read_blob_file
+from pycaffe_lite.proto import caffe_pb2
 from pycaffe_lite.support.paths import find
 from pycaffe_lite.tensor import Shape
 
 
 class Transform:
-    def __init__(self, param: Any, is_training: bool, folders: Sequence[Path] = ()) -> None:
+    def __init__(
+        self, param: caffe_pb2.TransformationParameter, is_training: bool, folders: Sequence[Path] = ()
+    ) -> None:
         if param.mean_file and param.mean_value:
             raise CaffeError("transform_param has both mean_file and mean_value.", hint="Keep one of them.")
         if param.force_color and param.force_gray:

@@ -5,7 +5,7 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from pycaffe_lite.data.places import located
 from pycaffe_lite.data.prefetch import map_batch
 from pycaffe_lite.data.transform import Transform
 from pycaffe_lite.errors import CaffeError
+from pycaffe_lite.proto import caffe_pb2
 
 _LAYOUT = (
     "For each image, write a line each of `# index`, its path, channels, height, width and the number of windows, "
@@ -37,7 +38,9 @@ class Span(NamedTuple):
 class WindowSource:
     is_slow = True
 
-    def __init__(self, path: Path, param: Any, transform: Transform, folders: Sequence[Path]) -> None:
+    def __init__(
+        self, path: Path, param: caffe_pb2.WindowDataParameter, transform: Transform, folders: Sequence[Path]
+    ) -> None:
         self.path, self.param, self.mirror, self.side = path, param, transform.mirror, transform.crop_size
         self.folders = [*folders, path.parent]
         self._check_parameters()
@@ -90,7 +93,7 @@ class WindowSource:
         batch *= np.float32(self.param.scale)
         return batch, windows["label"].astype(np.float32)
 
-    def _warp(self, window: Any, flip: bool, out: np.ndarray) -> None:
+    def _warp(self, window: np.void, flip: bool, out: np.ndarray) -> None:
         name, line = self.images[window["image"]]
         with located(f"{self.path}:{line}"):
             image = self._read_image(find_listed(self.param.root_folder + name, self.folders, "image"))
@@ -143,7 +146,7 @@ def _read_window_file(path: Path) -> tuple[list[tuple[str, int]], np.ndarray]:
         for number, line in lines:  # noqa: B007
             yield from line.split()
 
-    def windows() -> Iterator[tuple[Any, ...]]:
+    def windows() -> Iterator[tuple[int, int, int, float, tuple[int, ...]]]:
         nonlocal number
         for number, heading in lines:
             if not heading.startswith("#"):

@@ -1,8 +1,9 @@
 """What we know of the forks' layers and fields that we don't run."""
 
-from typing import Any
+from google.protobuf.message import Message
 
 from pycaffe_lite.errors import CaffeError
+from pycaffe_lite.proto import caffe_pb2
 from pycaffe_lite.support.log import warn_once
 
 _NOT_RUN = {
@@ -40,9 +41,9 @@ def fork_hint(name: str) -> str:
     return f"{name!r} comes from the Caffe fork of {fork}; pycaffe-lite does not run it." if fork else ""
 
 
-def check_net(net: Any, where: str) -> None:
+def check_net(net: caffe_pb2.NetParameter, where: str) -> None:
     """Refuses forks' fields that parse but would change results, and notes those that are safely ignored."""
-    messages = [net]
+    messages: list[Message] = [net]
     for layer in net.layer:
         messages += [layer, layer.data_param]
         for field, _ in layer.transform_param.ListFields() if layer.type in TRANSFORMING_LAYERS else ():
@@ -52,12 +53,12 @@ def check_net(net: Any, where: str) -> None:
     _note_ignored(messages)
 
 
-def check_solver(solver: Any, where: str) -> None:
+def check_solver(solver: caffe_pb2.SolverParameter, where: str) -> None:
     if solver.eval_type != "classification":
         raise CaffeError(f"eval_type {solver.eval_type!r} is not supported.", where=where, hint=fork_hint("eval_type"))
     _note_ignored([solver])
 
 
-def _note_ignored(messages: list[Any]) -> None:
+def _note_ignored(messages: list[Message]) -> None:
     if names := _IGNORED & {field.name for message in messages for field, _ in message.ListFields()}:
         warn_once(f"Ignoring NVCaffe's {', '.join(sorted(names))}: these tune speed and storage, not the model.")

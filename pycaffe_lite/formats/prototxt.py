@@ -2,7 +2,8 @@
 
 import os
 import re
-from typing import Any
+from copy import deepcopy
+from typing import Protocol
 
 from google.protobuf import text_format
 from google.protobuf.message import Message
@@ -14,6 +15,7 @@ from pycaffe_lite.formats.text import read_text
 from pycaffe_lite.formats.text_message import Block, parse_message
 from pycaffe_lite.formats.upgrade import upgrade_net, upgrade_solver_type
 from pycaffe_lite.proto import caffe_pb2
+from pycaffe_lite.support.paths import PathLike
 
 MAX_CHARACTERS = 16 << 20
 
@@ -21,7 +23,16 @@ _KINDS = {"NetParameter": "a net", "SolverParameter": "a solver"}
 _INLINE_NETS = ("net_param", "train_net_param", "test_net_param")
 
 
-def read_net(source: Any) -> Any:
+class HasProto(Protocol):
+    """A NetSpec, or one of its tops."""
+
+    def to_proto(self) -> Message: ...
+
+
+MessageSource = PathLike | Message | HasProto
+
+
+def read_net(source: MessageSource) -> caffe_pb2.NetParameter:
     """A new, upgraded NetParameter from a path, a message, or an object with `to_proto()`."""
     net = caffe_pb2.NetParameter()
     name, outline = _load(source, net)
@@ -29,14 +40,14 @@ def read_net(source: Any) -> Any:
     return net
 
 
-def parse_net(text: str, name: str = "<text>") -> Any:
+def parse_net(text: str, name: str = "<text>") -> caffe_pb2.NetParameter:
     """An upgraded NetParameter from a prototxt's text, which errors call `name`."""
     net = caffe_pb2.NetParameter()
     _finish_net(net, name, parse_message(re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")), net, name))
     return net
 
 
-def read_solver(source: Any) -> Any:
+def read_solver(source: MessageSource) -> caffe_pb2.SolverParameter:
     """A new, upgraded SolverParameter from a path, a message, or an object with `to_proto()`."""
     solver = caffe_pb2.SolverParameter()
     name, outline = _load(source, solver)
@@ -48,24 +59,26 @@ def read_solver(source: Any) -> Any:
     return solver
 
 
-def to_text(message: Any) -> str:
+def to_text(message: caffe_pb2.NetParameter | caffe_pb2.SolverParameter) -> str:
     """A net or a solver as a prototxt, without its layers' `origin`."""
-    copy = type(message)()
-    copy.CopyFrom(message)
-    is_solver = isinstance(copy, caffe_pb2.SolverParameter)
-    for net in [net for field in _INLINE_NETS for net in _nets_in(copy, field)] if is_solver else [copy]:
+    copy = deepcopy(message)
+    if isinstance(copy, caffe_pb2.SolverParameter):
+        nets = [net for field in _INLINE_NETS for net in _nets_in(copy, field)]
+    else:
+        nets = [copy]
+    for net in nets:
         for layer in net.layer:
             layer.ClearField("origin")
     return text_format.MessageToString(copy, as_utf8=True)
 
 
-def _nets_in(solver: Any, field: str) -> list[Any]:
+def _nets_in(solver: caffe_pb2.SolverParameter, field: str) -> list[caffe_pb2.NetParameter]:
     if field == "test_net_param":
         return list(solver.test_net_param)
     return [getattr(solver, field)] if solver.HasField(field) else []
 
 
-def _load(source: Any, message: Any) -> tuple[str, Block | None]:
+def _load(source: MessageSource, message: Message) -> tuple[str, Block | None]:
     """Fills `message`. Returns the file's name and outline, if it came from one."""
     kind = _KINDS[message.DESCRIPTOR.name]
     if isinstance(source, str | os.PathLike):
@@ -91,13 +104,13 @@ def _load(source: Any, message: Any) -> tuple[str, Block | None]:
     return "", None
 
 
-def _finish_net(net: Any, name: str, outline: Block | None) -> None:
+def _finish_net(net: caffe_pb2.NetParameter, name: str, outline: Block | None) -> None:
     origins, input_origin = [], ""
     if outline:
         origins = [f"{name}:{block.line}" for block in outline.named("layers" if net.layers else "layer")]
         input_origin = f"{name}:{outline.first_lines.get('input', outline.line)}"
     upgrade_net(net, name, origins, input_origin)
     for layer in net.layer:
-        if missing := layer.FindInitializationErrors():
+        if missing := layer.FindInitializationErrors():  # type: ignore[attr-defined]  # the stubs lack it
             raise CaffeError(f"layer {layer.name!r} ({layer.type}) needs {' and '.join(missing)}.", where=layer.origin)
     forks.check_net(net, name)

@@ -2,9 +2,10 @@
 
 import dataclasses
 import re
-from typing import Any
 
 from google.protobuf import text_format
+from google.protobuf.descriptor import Descriptor
+from google.protobuf.message import Message
 
 from pycaffe_lite.errors import CaffeError, did_you_mean
 from pycaffe_lite.formats.forks import fork_hint
@@ -40,7 +41,7 @@ class Block:
         return [block for block in self.blocks if block.name == name]
 
 
-def parse_message(text: str, message: Any, name: str) -> Block:
+def parse_message(text: str, message: Message, name: str) -> Block:
     """Fills `message` from `text` and returns its outline. `name` is what errors call the text."""
     outline = _outline(text.split("\n"), name)
     # Caffe's parser allows a gap after a minus sign, and Python's does not: move the sign across it.
@@ -99,7 +100,7 @@ def _check_string(string: str, where: str) -> None:
         raise CaffeError(f"the string {_clip(string)} is not UTF-8.", where=where, hint="Save the file as UTF-8.")
 
 
-def _explain(reason: str, source: str, root: Any) -> tuple[str, str]:
+def _explain(reason: str, source: str, root: Message) -> tuple[str, str]:
     """The parser's complaint in our words, and a hint."""
     if unknown := re.match(r'Message type "caffe\.(\w+)" has no field named "(.*)"', reason):
         return _explain_unknown_field(getattr(caffe_pb2, unknown[1]).DESCRIPTOR, _clip(unknown[2]), root)
@@ -125,15 +126,15 @@ def _explain(reason: str, source: str, root: Any) -> tuple[str, str]:
     return f"cannot read `{_clip(source.strip())}`: {_clip(reason, 160)}", hint
 
 
-def _explain_unknown_field(owner: Any, name: str, root: Any) -> tuple[str, str]:
+def _explain_unknown_field(owner: Descriptor, name: str, root: Message) -> tuple[str, str]:
     net, solver = caffe_pb2.NetParameter.DESCRIPTOR, caffe_pb2.SolverParameter.DESCRIPTOR
     if not root.ListFields():
         if owner is solver and name in net.fields_by_name:
             return "this is a net, where a solver is needed.", 'A solver file names its net: net: "FILE".'
         if owner is net and name in solver.fields_by_name:
             return "this is a solver, where a net is needed.", "Give the file that its `net:` field names."
-    blocks = [field for field in owner.fields if field.message_type and field.name != "layers"]
-    homes = [field.name for field in blocks if name in field.message_type.fields_by_name]
+    blocks = {field.name: field.message_type for field in owner.fields if field.name != "layers"}
+    homes = [home for home, block in blocks.items() if block and name in block.fields_by_name]
     old, new = (layer.DESCRIPTOR for layer in (caffe_pb2.V1LayerParameter, caffe_pb2.LayerParameter))
     if owner in (old, new) and (name in old.fields_by_name or name in new.fields_by_name):
         hint = _FORMATS_HINT
@@ -148,4 +149,4 @@ def _explain_unknown_field(owner: Any, name: str, root: Any) -> tuple[str, str]:
 def _clip(text: str, limit: int = 80) -> str:
     """Short, printable text, with invisible characters spelt out."""
     shown = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text[:limit])
-    return shown + "..." * (len(text) > limit)
+    return f"{shown}..." if len(text) > limit else shown

@@ -1,7 +1,6 @@
 """Bringing old nets and solvers up to today's format, in place."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats.upgrade_layers import TRANSFORM_FIELDS, upgrade_layers
@@ -11,7 +10,9 @@ from pycaffe_lite.support.log import warn_once
 _SOLVER_TYPES = ("SGD", "Nesterov", "AdaGrad", "RMSProp", "AdaDelta", "Adam")  # in the order of the SolverType enum
 
 
-def upgrade_net(net: Any, name: str = "", origins: Sequence[str] = (), input_origin: str = "") -> None:
+def upgrade_net(
+    net: caffe_pb2.NetParameter, name: str = "", origins: Sequence[str] = (), input_origin: str = ""
+) -> None:
     """`name` is the net's file, `origins` says where each of its layers is, and `input_origin` where `input:` is."""
     if net.layers and net.layer:
         hint = "Write every layer in one form. `pycaffe-lite upgrade_net_proto_text` converts a file of `layers`."
@@ -33,7 +34,7 @@ def upgrade_net(net: Any, name: str = "", origins: Sequence[str] = (), input_ori
         _warn_of_unread_transforms(layer)
 
 
-def upgrade_solver_type(solver: Any, name: str = "") -> None:
+def upgrade_solver_type(solver: caffe_pb2.SolverParameter, name: str = "") -> None:
     if not solver.HasField("solver_type"):
         return
     if solver.HasField("type"):
@@ -42,7 +43,7 @@ def upgrade_solver_type(solver: Any, name: str = "") -> None:
     solver.ClearField("solver_type")
 
 
-def _input_layer(net: Any, origin: str) -> Any:
+def _input_layer(net: caffe_pb2.NetParameter, origin: str) -> caffe_pb2.LayerParameter:
     dims = net.input_dim
     shapes = net.input_shape or [caffe_pb2.BlobShape(dim=dims[i : i + 4]) for i in range(0, len(dims) - 3, 4)]
     counts = f"{len(net.input)} `input`, {len(net.input_shape)} `input_shape` and {len(dims)} `input_dim`"
@@ -56,14 +57,14 @@ def _input_layer(net: Any, origin: str) -> Any:
     return layer
 
 
-def _freeze_statistics(layer: Any) -> None:
+def _freeze_statistics(layer: caffe_pb2.LayerParameter) -> None:
     """Old files spell out BatchNorm's three blobs of statistics. NVCaffe's gain and shift follow them, and do learn."""
     if layer.type == "BatchNorm" and len(layer.param) >= 3:
         for spec in layer.param[:3]:
             spec.lr_mult = spec.decay_mult = 0
 
 
-def _warn_of_unread_transforms(layer: Any) -> None:
+def _warn_of_unread_transforms(layer: caffe_pb2.LayerParameter) -> None:
     for block in ("data_param", "image_data_param"):
         if names := [name for name in TRANSFORM_FIELDS if getattr(layer, block).HasField(name)]:
             warn_once(

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import repeat
-from typing import Any
+
+from google.protobuf.message import Message
 
 from pycaffe_lite.errors import CaffeError, did_you_mean
 from pycaffe_lite.proto import caffe_pb2
@@ -34,8 +35,11 @@ _V0_FIELDS = {
 }
 
 
-def upgrade_layers(old_layers: Sequence[Any], origins: Sequence[str] = ()) -> Iterator[Any]:
-    paddings: dict[str, Any] = {}  # V0 padded in a layer of its own; these are by the names of their tops
+def upgrade_layers(
+    old_layers: Sequence[caffe_pb2.V1LayerParameter], origins: Sequence[str] = ()
+) -> Iterator[caffe_pb2.LayerParameter]:
+    # V0 padded in a layer of its own. These are by the names of their tops.
+    paddings: dict[str, caffe_pb2.V1LayerParameter] = {}
     for old, origin in zip(old_layers, origins or repeat("")):
         if old.layer.type == "padding":
             if len(old.bottom) != 1 or len(old.top) != 1:
@@ -54,7 +58,7 @@ def upgrade_layers(old_layers: Sequence[Any], origins: Sequence[str] = ()) -> It
         yield _v1_to_layer(old, origin)
 
 
-def _v0_to_v1(old: Any, origin: str) -> None:
+def _v0_to_v1(old: caffe_pb2.V1LayerParameter, origin: str) -> None:
     """Moves each setting from V0's flat list to the block of its layer's type."""
     v0 = old.layer
     known = caffe_pb2.V1LayerParameter.LayerType.keys()
@@ -62,7 +66,7 @@ def _v0_to_v1(old: Any, origin: str) -> None:
     if type_name not in known:
         hint = did_you_mean(v0.type, [*_V0_TYPES, *map(str.lower, known)])
         raise CaffeError(f"layer {v0.name!r} has the unknown V0 type {v0.type!r}.", where=origin, hint=hint)
-    old.type = type_name
+    old.type = getattr(caffe_pb2.V1LayerParameter, type_name)
     block = getattr(old, f"{type_name.lower()}_param", None)
     for field, value in v0.ListFields():
         name = _V0_FIELDS.get(field.name, field.name.removeprefix("det_"))
@@ -70,13 +74,13 @@ def _v0_to_v1(old: Any, origin: str) -> None:
             _merge(old.transform_param, name, value)
         elif name in ("name", "blobs", "blobs_lr", "weight_decay", "hdf5_output_param"):
             _merge(old, name, value)
-        elif hasattr(block, name):
+        elif block is not None and hasattr(block, name):
             _merge(block, name, value)
         elif name != "type":
             warn_once(f"{origin or 'net'}: layer {v0.name!r}: {field.name} means nothing to a {v0.type} layer.")
 
 
-def _v1_to_layer(old: Any, origin: str) -> Any:
+def _v1_to_layer(old: caffe_pb2.V1LayerParameter, origin: str) -> caffe_pb2.LayerParameter:
     type_name = caffe_pb2.V1LayerParameter.LayerType.Name(old.type)
     layer = caffe_pb2.LayerParameter(origin=origin or None)
     layer.type = _V1_TYPES.get(type_name, "".join(word.capitalize() for word in type_name.split("_")))
@@ -95,7 +99,7 @@ def _v1_to_layer(old: Any, origin: str) -> Any:
     return layer
 
 
-def _merge(message: Any, name: str, value: Any) -> None:
+def _merge(message: Message, name: str, value: object) -> None:
     """Sets a field of any kind. One number may be given for a repeated field."""
     target = getattr(message, name)
     if hasattr(target, "extend"):

@@ -1,7 +1,6 @@
 """Layers that read batches from files, and HDF5Output, which writes them."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -31,7 +30,7 @@ class FileSource(Source):
     on_host = True
     settings_field: str  # the part of the LayerParameter that holds `source` and `batch_size`
 
-    def open(self, path: Path, settings: Any) -> BatchSource:
+    def open(self, path: Path) -> BatchSource:
         raise NotImplementedError
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
@@ -39,7 +38,7 @@ class FileSource(Source):
         for name in ("source", "batch_size"):
             self.require(getattr(settings, name), f"it has no {name}.", f"Set one in {self.settings_field}.")
         check_fits(settings.batch_size * FLOATS_PER_RECORD, f"a batch_size of {settings.batch_size}")
-        source = self.open(self.find(settings.source, "source"), settings)
+        source = self.open(self.find(settings.source, "source"))
         for blob, shape in zip(top, source.shapes):
             blob.reshape(*shape)
         self.prefetcher = Prefetcher(source, self.param.data_param.prefetch)
@@ -64,8 +63,8 @@ class Data(FileSource):
 
     settings_field = "data_param"
 
-    def open(self, path: Path, settings: Any) -> BatchSource:
-        return (DatabaseSource if path.is_dir() else IdxSource)(path, settings, self.transform())
+    def open(self, path: Path) -> BatchSource:
+        return (DatabaseSource if path.is_dir() else IdxSource)(path, self.param.data_param, self.transform())
 
 
 @register()
@@ -74,8 +73,8 @@ class ImageData(FileSource):
 
     settings_field = "image_data_param"
 
-    def open(self, path: Path, settings: Any) -> BatchSource:
-        return ImageListSource(path, settings, self.transform(), self.folders)
+    def open(self, path: Path) -> BatchSource:
+        return ImageListSource(path, self.param.image_data_param, self.transform(), self.folders)
 
 
 @register()
@@ -85,10 +84,10 @@ class HDF5Data(FileSource):
     tops = 1, MANY
     settings_field = "hdf5_data_param"
 
-    def open(self, path: Path, settings: Any) -> BatchSource:
+    def open(self, path: Path) -> BatchSource:
         hint = "Transform the data before it is stored, or add a Power, Scale or Bias layer."
         self.require(not self.param.transform_param.ListFields(), "it takes no transform_param.", hint)
-        return Hdf5Source(path, settings, self.param.top, self.folders)
+        return Hdf5Source(path, self.param.hdf5_data_param, self.param.top, self.folders)
 
 
 @register()
@@ -97,10 +96,11 @@ class WindowData(FileSource):
 
     settings_field = "window_data_param"
 
-    def open(self, path: Path, settings: Any) -> BatchSource:
+    def open(self, path: Path) -> BatchSource:
         if self.param.transform_param.scale != 1:
             warn_once(f"{self.label}: as in Caffe, scale is ignored in transform_param. Put it in window_data_param.")
-        return WindowSource(path, settings, self.transform(("mean_file", "crop_size", "mirror")), self.folders)
+        transform = self.transform(("mean_file", "crop_size", "mirror"))
+        return WindowSource(path, self.param.window_data_param, transform, self.folders)
 
 
 @register()
