@@ -251,11 +251,18 @@ def test_in_place_changes_nothing(case):
         assert_close(got, want)
 
 
-def test_every_layer_with_a_gradient_is_in_a_table():
-    modules = {layer_classes()[case[0]].__module__ for case in CASES}
-    stock = {name for name, cls in layer_classes().items() if cls.__module__ in modules}
+CAFFE_LAYERS = """AbsVal Accuracy ArgMax BNLL BatchNorm BatchReindex Bias Concat ContrastiveLoss Convolution Crop Data
+Deconvolution Dropout DummyData ELU Eltwise Embed EuclideanLoss Exp Filter Flatten HDF5Data HDF5Output HingeLoss Im2col
+ImageData InfogainLoss InnerProduct Input LRN LSTM LSTMUnit Log MVN MemoryData MultinomialLogisticLoss PReLU Parameter
+Pooling Power Python RNN ReLU Reduction Reshape SPP Scale Sigmoid SigmoidCrossEntropyLoss Silence Slice Softmax
+SoftmaxWithLoss Split TanH Threshold Tile WindowData"""
+
+
+def test_every_stock_layer_that_computes_something_is_in_a_table():
+    stock = set(CAFFE_LAYERS.split())
+    assert stock <= set(caffe.layer_type_list())
     untested = stock - {case[0] for case in CASES + WITHOUT_GRADIENT}
-    assert untested == {"Input", "DummyData", "MemoryData", "Silence", "ConvolutionDepthwise"}
+    assert {name for name in untested if not name.endswith("Data")} == {"Input", "HDF5Output", "Python", "Silence"}
 
 
 def test_stochastic_pooling_draws_in_proportion_and_routes_the_gradient_there():

@@ -37,7 +37,7 @@ OTHER_ACTIVATIONS = [
     ("Clip", {"min": -0.6, "max": 1.3}),
 ]
 
-IN_PLACE = {*pointwise.LAYERS, "BatchNorm", "Softmax"} - {"Axpy", "Binary"}
+IN_PLACE = {*pointwise.LAYERS, "BatchNorm", "LayerNorm", "Softmax"} - {"Axpy", "Binary"}
 # Caffe 1.0 gives wrong gradients for other layers in place, and for these after a layer whose backward reads its top.
 STOCK_IN_PLACE = {"ReLU", "PReLU", "Sigmoid", "TanH", "ELU", "Scale", "Bias", "BatchNorm", "Dropout"}
 STOCK_OVERWRITABLE = {"Convolution", "Deconvolution", "InnerProduct", "Pooling", "Scale", "Bias", "BatchNorm", "Concat"}
@@ -163,6 +163,12 @@ class Generator(Dice):
             weights += [self.normal(channels, 0.4, 1), self.normal(channels, 0.3)]
         return self.add("BatchNorm", [x], weights, **settings)
 
+    def layer_norm(self, x, axis=-1, num_axes=-1):
+        shape = self.values[x].shape[axis:][: None if num_axes == -1 else num_axes]
+        weights = self.pick([], *[[self.normal(shape, 0.4, 1), self.normal(shape, 0.3)]] * 3)
+        settings = {"axis": axis, "num_axes": num_axes, "affine": bool(weights), "eps": self.pick(1e-5, 0.01)}
+        return self.add("LayerNorm", [x], weights, **settings)
+
     def operand_axes(self, x):
         """The shape of a Scale's or Bias's parameter, and the settings that give it."""
         shape = self.values[x].shape
@@ -256,7 +262,7 @@ class Generator(Dice):
         choices = [self.plain, self.grouped, *[self.depthwise, self.inverted_residual, self.residual] * 2]
         choices += [self.gated, self.branches, self.sliced, self.deep, self.mixed]
         if not self.stock:
-            choices += [self.tokens, self.broadcast]
+            choices += [self.tokens, self.tokens, self.broadcast, self.normalized_pixels]
         return self.pick(*choices)(x)
 
     def plain(self, x, outputs=None):
@@ -354,16 +360,26 @@ class Generator(Dice):
             return self.add("LRN", [x], local_size=self.pick(3, 5), alpha=0.5, beta=0.75, k=self.pick(1, 2))
         return self.add("Power", [self.add("Softmax", [x], axis=self.pick(1, 1, 2, -1))], scale=4)
 
+    def normalized_pixels(self, x):
+        """As in ConvNeXt, or over whole images."""
+        x = self.pick(self.depthwise, self.plain)(x)
+        if self.chance(0.7):
+            return self.plain(self.layer_norm(x, 1, 1))
+        self.takes_larger_images = False
+        return self.run(self.layer_norm(x, self.pick(1, 2)))
+
     def tokens(self, x):
         """Treats the pixels as a sequence, as vision transformers do."""
         _, channels, height, width = self.values[x].shape
         if self.chance(0.3):
-            y = self.inner_product(self.add("Permute", [x], order=[0, 2, 3, 1]), self.width(x), 3)
+            y = self.add("Permute", [x], order=[0, 2, 3, 1])
+            y = self.inner_product(self.layer_norm(y) if self.chance(0.5) else y, self.width(x), 3)
             return self.add("Permute", [self.inner_product(self.activation(y), channels, 3)], order=[0, 3, 1, 2])
         self.takes_larger_images = False
         y = self.add("Permute", [self.reshaped(x, 0, 0, -1)], order=[0, 2, 1])
         for _ in range(self.pick(1, 2)):
-            branch = self.pick(self.attention, lambda y: self.run(self.inner_product(y, self.width(x), 2)))(y)
+            branch = self.layer_norm(y) if self.chance(0.6) else y
+            branch = self.pick(self.attention, lambda y: self.run(self.inner_product(y, self.width(x), 2)))(branch)
             y = self.add("Eltwise", [y, self.inner_product(branch, channels, 2)])
         return self.reshaped(self.add("Permute", [y], order=[0, 2, 1]), 0, 0, height, width)
 
@@ -371,15 +387,22 @@ class Generator(Dice):
         return self.add("Reshape", [x], shape={"dim": list(sizes)})
 
     def attention(self, x):
-        heads, depth, transpose_b = self.pick(1, 2, 3), self.pick(4, 8, 16), self.chance(0.5)
+        heads, depth = self.pick(1, 2, 3), self.pick(4, 8, 16)
 
-        def by_head(*order):
-            projected = self.reshaped(self.inner_product(x, heads * depth, 2), 0, 0, heads, depth)
+        def by_head(width=depth, order=(0, 2, 1, 3)):
+            projected = self.reshaped(self.inner_product(x, heads * width, 2), 0, 0, heads, width)
             return self.add("Permute", [projected], order=list(order))
 
-        queries, keys = by_head(0, 2, 1, 3), by_head(0, 2, 1, 3) if transpose_b else by_head(0, 2, 3, 1)
-        scores = self.add("Power", [self.add("MatMul", [queries, keys], transpose_b=transpose_b)], scale=depth**-0.5)
-        y = self.add("MatMul", [self.add("Softmax", [scores], axis=self.pick(3, -1)), by_head(0, 2, 1, 3)])
+        if self.chance(0.5):
+            bottoms = [by_head(), by_head(), by_head(self.pick(depth, 5))]
+            if self.chance(0.4):  # a mask, with one row for all queries and heads
+                bottoms.append(self.reshaped(self.inner_product(x, 1, 2), 0, 1, 1, -1))
+            y = self.add("Attention", bottoms, **self.pick({}, {"scale": 0.2}))
+        else:
+            transpose_b = self.chance(0.5)
+            factors = [by_head(), by_head() if transpose_b else by_head(order=(0, 2, 3, 1))]
+            scores = self.add("Power", [self.add("MatMul", factors, transpose_b=transpose_b)], scale=depth**-0.5)
+            y = self.add("MatMul", [self.add("Softmax", [scores], axis=self.pick(3, -1)), by_head()])
         return self.reshaped(self.add("Permute", [y], order=[0, 2, 1, 3]), 0, 0, -1)
 
     # Changes of size, and the net's end

@@ -154,6 +154,20 @@ def updated_statistics(x, means, variances, weight, *affine, moving_average_frac
     return old * means + new * x.mean(axes), old * variances + new * x.var(axes, ddof=1), old * weight + 1
 
 
+def layer_norm(x, gain=None, bias=None, *, axis=-1, num_axes=-1, eps=1e-5, affine=True):
+    axes = tuple(range(x.ndim)[axis:][: None if num_axes == -1 else num_axes])
+    y, back = standardize(x, axes, eps)
+    if not affine:
+        return y, lambda dy, slack: [back(dy)]
+    y, back_through_scale = pointwise.scale(y, gain, bias, axis=axis)
+
+    def backward(dy, slack):
+        dy, *of_parameters = back_through_scale(dy, slack)
+        return [back(dy), *of_parameters]
+
+    return y, backward
+
+
 def lrn(x, local_size=5, alpha=1, beta=0.75, k=1):
     channels = np.arange(x.shape[1])
     band = (abs(channels - channels[:, None]) <= local_size // 2) * alpha / local_size
@@ -166,6 +180,20 @@ def softmax(x, axis=1):
     y = np.exp(x - x.max(axis, keepdims=True))
     y /= y.sum(axis, keepdims=True)
     return y, lambda dy, slack: [y * (dy - (dy * y).sum(axis, keepdims=True))]
+
+
+def attention(queries, keys, values, mask=None, *, scale=None):
+    scale = scale or queries.shape[-1] ** -0.5
+    scores, back_to_factors = mat_mul(queries, keys, transpose_b=True)
+    weights, back_to_scores = softmax(scale * scores + (0 if mask is None else mask), -1)
+    y, back_to_weights = mat_mul(weights, values)
+
+    def backward(dy, slack):
+        d_weights, d_values = back_to_weights(dy, slack)
+        (d_scores,) = back_to_scores(d_weights, slack)
+        return [*back_to_factors(scale * d_scores, slack), d_values, sum_to(d_scores, np.shape(mask))]
+
+    return y, backward
 
 
 def concat(*bottoms, axis=1):
@@ -211,6 +239,8 @@ LAYERS = pointwise.LAYERS | {
     "InnerProduct": inner_product,
     "MatMul": mat_mul,
     "BatchNorm": batch_norm,
+    "LayerNorm": layer_norm,
+    "Attention": attention,
     "LRN": lrn,
     "Softmax": softmax,
     "Concat": concat,

@@ -8,7 +8,8 @@ import numpy as np
 from tests.reference import layers
 
 ROUNDING = 2e-7  # of a layer in float32, relative to its values
-LONG_SUMS = {"Convolution": 10, "Deconvolution": 5, "InnerProduct": 3, "MatMul": 3}  # round this many times worse
+# Layers that add up many terms round about this many times worse.
+LONG_SUMS = {"Convolution": 10, "Deconvolution": 5, "InnerProduct": 3, "MatMul": 3, "Attention": 3}
 
 
 class Net:

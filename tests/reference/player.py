@@ -9,7 +9,8 @@ import numpy as np
 class Player:
     """A place is (blob, None, field) or (layer, index of a parameter, field), where the field is data or diff."""
 
-    def __init__(self, caffe):
+    def __init__(self, caffe, takes_options=True):
+        self.takes_options = takes_options  # real Caffe has no `keep`
         self.caffe, self.held, self.readings = caffe, {}, []
 
     def play(self, script):
@@ -19,6 +20,7 @@ class Player:
         return self.readings
 
     def build(self, prototxt, phase, solver, options):
+        options = options if self.takes_options else {}
         with tempfile.TemporaryDirectory() as folder:
             net_path, solver_path = os.path.join(folder, "net.prototxt"), os.path.join(folder, "solver.prototxt")
             with open(net_path, "w") as file:
