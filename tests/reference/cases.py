@@ -306,8 +306,10 @@ class Author(Dice):
                 self.expect("weights", parameter)
 
     def expect_diffs(self):
+        # In Caffe these share their bottom's diff, which the layers in place below them go on to overwrite.
+        shared = [layer.tops[0] for layer in self.layers if self.stock and layer.type in ("Flatten", "Reshape")]
         for name in reversed(self.visible):
-            if name in self.nets[0].diffs:
+            if name in self.nets[0].diffs and name not in shared:
                 self.expect("diffs", name)
         for parameter in filter(self.nets[0].learns, self.places):
             self.expect("gradients", parameter)

@@ -10,6 +10,8 @@ from tests.reference import layers
 ROUNDING = 2e-7  # of a layer in float32, relative to its values
 # Layers that add up many terms round about this many times worse.
 LONG_SUMS = {"Convolution": 10, "Deconvolution": 5, "InnerProduct": 3, "MatMul": 3, "Attention": 3}
+# These subtract terms of the size of their top's gradient, so their rounding follows that however little is left.
+CANCELLING = {"Softmax", "SoftmaxWithLoss", "Attention", "LayerNorm", "BatchNorm", "Sigmoid", "TanH"}
 
 
 class Net:
@@ -25,10 +27,12 @@ class Net:
         vars(other).update({name: dict(value) for name, value in vars(self).items() if isinstance(value, dict)})
         return other
 
-    def rounded(self, array, kind=None):
+    def rounded(self, array, kind=None, dy=0):
         if self.rng is None:
             return array
         size = abs(array) + LONG_SUMS.get(kind, 1) * math.sqrt(np.mean(array**2))
+        if kind in CANCELLING:
+            size = size + np.mean(abs(dy))
         return array + ROUNDING * size * self.rng.standard_normal(array.shape)
 
     def error_of_means(self, layer, dy=None):
@@ -75,7 +79,7 @@ class Net:
             gradients = self.backwards[layer.name](dys, slacks.get(layer.name, 0))
             for name, is_wanted, dx in zip(layer.bottoms, wanted, gradients):
                 if is_wanted and dx is not None:
-                    dx = self.rounded(dx, layer.type) + self.error_of_means(layer, dys[0])
+                    dx = self.rounded(dx, layer.type, dys[0]) + self.error_of_means(layer, dys[0])
                     self.diffs[name] = flowing[name] = flowing.get(name, 0) + dx
                 elif name in layer.tops:
                     self.diffs.pop(name, None)
