@@ -4,9 +4,10 @@ import os
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import NoReturn, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pycaffe_lite.blob import Blob, BlobVec
 from pycaffe_lite.errors import CaffeError, did_you_mean
@@ -17,10 +18,12 @@ from pycaffe_lite.layers.base import UserLayer
 from pycaffe_lite.layers.batch_norm import BatchNorm
 from pycaffe_lite.layers.input import Input, MemoryData
 from pycaffe_lite.layers.python import Python
-from pycaffe_lite.plan import net_weights, parameters, wiring
+from pycaffe_lite.net_spec import NetSpec
+from pycaffe_lite.plan import parameters, weight_transfer, wiring
+from pycaffe_lite.plan.layer_filter import filter_layers
 from pycaffe_lite.plan.plan import Plan
-from pycaffe_lite.plan.rules import filter_layers
-from pycaffe_lite.plan.splits import insert_splits
+from pycaffe_lite.plan.split_insertion import insert_splits
+from pycaffe_lite.proto import caffe_pb2
 from pycaffe_lite.support.log import logger
 from pycaffe_lite.support.paths import PathLike
 
@@ -37,15 +40,15 @@ class Net:
     """
 
     def __init__(
-        self, network_file: Any, phase: Any, level: Any = 0, stages: Iterable[str] | None = None,
-        weights: PathLike | None = None, *, keep: Iterable[str] | None = None, forward_only: bool = False,
-        folders: Sequence[Path] = (),
+        self, network_file: PathLike | caffe_pb2.NetParameter | NetSpec, phase: int | PathLike, level: int = 0,
+        stages: Iterable[str] | None = None, weights: PathLike | None = None, *, keep: Iterable[str] | None = None,
+        forward_only: bool = False, folders: Sequence[Path] = (),
     ) -> None:  # fmt: skip
         if isinstance(phase, str | os.PathLike) and phase not in ("TRAIN", "TEST"):
             weights, phase, level = phase, level, 0
         if isinstance(network_file, str | os.PathLike):
             folders = [Path(network_file).parent, *folders]
-        param = insert_splits(filter_layers(read_net(network_file), phase, level, stages or ()))
+        param = insert_splits(filter_layers(read_net(network_file), cast(int | str, phase), level, stages or ()))
         self.name: str = param.name
         self.phase: int = param.state.phase
         nodes, blobs = wiring.wire(param, folders)
@@ -63,7 +66,9 @@ class Net:
             kept = [*map(self._blob, names), *(blob for blob, _ in self._losses)]
         self.plan = Plan(nodes, learnables, kept)
         self._callbacks: dict[str, list[LayerCallback]] = {}
-        self._has_warned: set[str] = set()
+        self._has_run = False
+        reached = {blob.name for node in nodes for blob, flag in zip(node.bottom, node.propagate_down) if flag}
+        self._may_lack_gradients = bool(self.inputs) and reached.isdisjoint(self.inputs)
 
         self.unloaded: list[str] = list(self.params)  # the layers whose parameters no file has set
         if inline := [(layer.name, list(map(blob_to_array, layer.blobs))) for layer in param.layer if layer.blobs]:
@@ -94,76 +99,83 @@ class Net:
         inputs, outputs = (", ".join(str(self.blobs[name]) for name in names) for names in (self.inputs, self.outputs))
         return f"<Net {self.name!r}: {len(self.layers)} layers, {count:,} parameters, [{inputs}] -> [{outputs}]>"
 
+    def __reduce__(self) -> NoReturn:
+        hint = "Build another from the same files. `share_with` gives it this one's weights."
+        raise CaffeError("a net cannot be copied or pickled.", hint=hint)
+
     # Passes
 
     def forward(
-        self, blobs: Iterable[str] | None = None, start: str | None = None, end: str | None = None, **inputs: Any
+        self, blobs: Iterable[str] | None = None, start: str | None = None, end: str | None = None, **inputs: ArrayLike
     ) -> Arrays:
         """Runs the layers from `start` to `end`. Returns the outputs, or `end`'s tops, and the named `blobs`."""
         first = 0 if start is None else self._layer_index(start)
         last = len(self.layers) - 1 if end is None else self._layer_index(end)
-        with self.plan.loans:
-            if inputs:
-                self._feed(inputs, self.inputs, "inputs", Blob.write)
-            if "statistics" not in self._has_warned:
-                self._warn_of_missing_statistics()
-            self._run("forward", first, last)
+        if inputs:
+            self._feed(inputs, self.inputs, "inputs", Blob.write)
+        self._run_forward(first, last)
         names = self.outputs if end is None else self.top_names[end]
         return {name: self._blob(name).data for name in (*names, *(blobs or ()))}
 
     def backward(
-        self, diffs: Iterable[str] | None = None, start: str | None = None, end: str | None = None, **outputs: Any
+        self, diffs: Iterable[str] | None = None, start: str | None = None, end: str | None = None, **outputs: ArrayLike
     ) -> Arrays:
         """Runs the layers from `start` down to `end`. Returns the diffs of the inputs, or of `end`'s bottoms."""
         last = len(self.layers) - 1 if start is None else self._layer_index(start)
         first = 0 if end is None else self._layer_index(end)
-        with self.plan.loans:
-            if outputs:
-                self._feed(outputs, self.outputs, "outputs", Blob.write_diff)
-                self._warn_of_missing_gradients()
-            self._run("backward", first, last)
+        if outputs:
+            self._feed(outputs, self.outputs, "outputs", Blob.write_diff)
+        if self._may_lack_gradients and end is None and (outputs or start or self._has_own_diffs()):
+            self._warn_of_missing_gradients()
+        self._backward(last, first)
         names = self.inputs if end is None else self.bottom_names[end]
         return {name: self._blob(name).diff for name in (*names, *(diffs or ()))}
 
     def forward_backward(self, fresh: bool = False) -> float:
         """A solver's pass. Returns the loss. With `fresh`, the parameters' gradients start from zero."""
-        with self.plan.loans:
-            if "statistics" not in self._has_warned:
-                self._warn_of_missing_statistics()
-            self._run("forward", 0, len(self.layers) - 1)
-            if self._callbacks and fresh:
-                self._clear_param_diffs()
-            self._run("backward", 0, len(self.layers) - 1, *[True] * (fresh and not self._callbacks))
-            return self._loss()  # a GPU has the backward pass to get on with while this waits for the forward one
+        if self._callbacks:
+            self._run_forward(0, len(self.layers) - 1)
+            if fresh:
+                self.clear_param_diffs()
+            self._backward(len(self.layers) - 1, 0)
+        else:
+            if not self._has_run:
+                self._check_statistics()
+            self.plan.forward_backward(fresh)
+        return self._loss()  # a GPU has the backward pass to get on with while this waits for the forward one
 
     def _forward(self, first: int, last: int) -> float:
-        with self.plan.loans:
-            self._run("forward", first, last)
-            return self._loss()
+        self._run_forward(first, last)
+        return self._loss()
+
+    def _run_forward(self, first: int, last: int) -> None:
+        if not self._has_run:
+            self._check_statistics()
+        if self._callbacks:
+            self._run_with_callbacks("forward", self.plan.forward, range(first, last + 1))
+        else:
+            self.plan.forward(first, last)
 
     def _backward(self, last: int, first: int) -> None:
-        with self.plan.loans:
-            self._run("backward", first, last)
+        if self._callbacks:
+            self._run_with_callbacks("backward", self.plan.backward, range(last, first - 1, -1))
+        else:
+            self.plan.backward(first, last)
 
-    def _run(self, direction: str, first: int, last: int, *options: bool) -> None:
-        run = getattr(self.plan, direction)
-        if not self._callbacks:
-            run(first, last, *options)
-            return
-        for index in range(first, last + 1) if direction == "forward" else range(last, first - 1, -1):
-            self._call_back(f"before_{direction}", index)
+    def _run_with_callbacks(self, direction: str, run: Callable[[int, int], None], indices: range) -> None:
+        for index in indices:
+            for callback in self._callbacks.get(f"before_{direction}", ()):
+                callback(index)
             run(index, index)
-            self._call_back(f"after_{direction}", index)
-
-    def _call_back(self, moment: str, index: int) -> None:
-        with self.plan.loans.outside():
-            for callback in self._callbacks.get(moment, ()):
+            for callback in self._callbacks.get(f"after_{direction}", ()):
                 callback(index)
 
     def _loss(self) -> float:
         return sum(weight * float(blob.read().sum(dtype=np.float64)) for blob, weight in self._losses)
 
-    def _feed(self, arrays: dict[str, Any], names: list[str], what: str, write: Callable[[Blob, Any], None]) -> None:
+    def _feed(
+        self, arrays: dict[str, ArrayLike], names: list[str], what: str, write: Callable[[Blob, ArrayLike], None]
+    ) -> None:
         if len(arrays) != len(names) or not all(name in arrays for name in names):
             raise CaffeError(f"the net's {what} are {names}, but the arrays given are {list(arrays)}.")
         for name, array in arrays.items():
@@ -173,13 +185,13 @@ class Net:
                 raise CaffeError(f"blob {blob} cannot take an array of shape {array.shape}.", hint=hint)
             write(blob, array)
 
-    def forward_all(self, blobs: Iterable[str] | None = None, **inputs: Any) -> Arrays:
+    def forward_all(self, blobs: Iterable[str] | None = None, **inputs: ArrayLike) -> Arrays:
         """Runs any number of samples, a batch at a time."""
         blobs = list(blobs or ())
         return self._in_batches(inputs, lambda batch: [self.forward(blobs, None, None, **batch)])[0]
 
     def forward_backward_all(
-        self, blobs: Iterable[str] | None = None, diffs: Iterable[str] | None = None, **arrays: Any
+        self, blobs: Iterable[str] | None = None, diffs: Iterable[str] | None = None, **arrays: ArrayLike
     ) -> tuple[Arrays, Arrays]:
         """`forward_all` and a backward pass for each batch. `arrays` holds the inputs, and any outputs' diffs."""
         blobs, diffs = list(blobs or ()), list(diffs or ())
@@ -191,9 +203,9 @@ class Net:
         results, gradients = self._in_batches(arrays, run)
         return results, gradients
 
-    def _in_batches(self, arrays: dict[str, Any], run: Callable[[Arrays], list[Arrays]]) -> list[Arrays]:
+    def _in_batches(self, arrays: dict[str, ArrayLike], run: Callable[[Arrays], list[Arrays]]) -> list[Arrays]:
         """The last batch is padded with zeros, and the results are cut to the number of samples."""
-        counts = {len(array) for array in arrays.values()}
+        counts = {len(array) for array in arrays.values()}  # type: ignore[arg-type]
         size = next(iter(self.blobs.values())).shape[0]
         if len(counts) != 1 or not (count := counts.pop()) or not size:
             raise CaffeError("give one or more arrays, all with the same number of samples.")
@@ -212,10 +224,6 @@ class Net:
         self.plan.reshape()
 
     def clear_param_diffs(self) -> None:
-        with self.plan.loans:
-            self._clear_param_diffs()
-
-    def _clear_param_diffs(self) -> None:
         for each in self.plan.learnables:
             if each.blob.diff_tensor.storage.in_use:
                 each.blob.write_diff(0)
@@ -249,21 +257,19 @@ class Net:
 
     load_hdf5 = copy_from
 
-    def _load(self, stored: list[tuple[str, list[Any]]], source: object) -> None:
-        with self.plan.loans:
-            missed = set(net_weights.load(self.plan, stored, source))
+    def _load(self, stored: weight_transfer.StoredLayers, source: object) -> None:
+        missed = set(weight_transfer.load(self.plan, stored, source))
         self.unloaded = [name for name in self.unloaded if name in missed]
 
     def save(self, path: PathLike, *, hdf5: bool = False, diffs: bool = False, keep_old: bool = False) -> None:
-        with self.plan.loans:
-            write_weights(path, self.name, net_weights.saved_layers(self.plan, diffs), hdf5=hdf5, keep_old=keep_old)
+        write_weights(path, self.name, weight_transfer.saved_layers(self.plan, diffs), hdf5=hdf5, keep_old=keep_old)
 
     def save_hdf5(self, path: PathLike) -> None:
         self.save(path, hdf5=True)
 
     def share_with(self, other: "Net") -> None:
         """Uses the very parameters of `other`'s layers of the same names from now on."""
-        net_weights.share(self.plan, other.plan)
+        weight_transfer.share(self.plan, other.plan)
 
     def require_trained(self, weights: object) -> None:
         """Raises if the results would be meaningless because `weights` left some layer as it was filled."""
@@ -276,23 +282,32 @@ class Net:
                 message, where=weights, hint="They are gathered in training, unless use_global_stats is set."
             )
 
-    # Two things that Caffe allows in silence, and that are seldom meant
+    # Things that Caffe allows in silence, and that are seldom meant
 
     def _layers_without_statistics(self) -> list[str]:
         return [layer.name for layer in self.layers if isinstance(layer, BatchNorm) and layer.lacks_statistics]
 
-    def _warn_of_missing_statistics(self) -> None:
-        self._has_warned.add("statistics")
+    def _check_statistics(self) -> None:
+        self._has_run = True
         if names := self._layers_without_statistics():
             logger.warning(
                 f"BatchNorm {names[0]!r} has no statistics, so its output is meaningless. Load or train them."
             )
+        names = [layer.name for layer in self.layers if isinstance(layer, BatchNorm) and not layer.frozen]
+        if names and self.phase == caffe_pb2.TEST:
+            logger.warning(
+                f"BatchNorm {names[0]!r} uses each batch's statistics in the TEST phase, so a sample's result depends"
+                " on the rest of its batch. To use the stored ones, remove `use_global_stats: false`."
+            )
+
+    def _has_own_diffs(self) -> bool:
+        """Whether a backward pass is for the user's own diffs, and not for training by the net's loss."""
+        outputs = (self.blobs[name] for name in self.outputs if not self.blob_loss_weights[name])
+        return not self._losses or any(blob.diff_tensor in self.plan.exposed for blob in outputs)
 
     def _warn_of_missing_gradients(self) -> None:
-        reached = {b.name for node in self.plan.nodes for b, flag in zip(node.bottom, node.propagate_down) if flag}
-        if self.inputs and reached.isdisjoint(self.inputs) and "gradients" not in self._has_warned:
-            self._has_warned.add("gradients")
-            logger.warning("The inputs' gradients will stay zero. To get them, add `force_backward: true` to the net.")
+        self._may_lack_gradients = False
+        logger.warning("The inputs' gradients will stay zero. To get them, add `force_backward: true` to the net.")
 
     # Names
 

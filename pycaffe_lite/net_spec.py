@@ -37,6 +37,7 @@ SETTINGS = {layer_type: [stem] for layer_type, stem in param_name_dict().items()
     "DepthwiseConvolution": ["convolution"],
     "ConvolutionDepthwise": ["convolution"],
     "LSTM": ["recurrent"],
+    "GRU": ["recurrent"],
     "RNN": ["recurrent"],
     "HardSwish": ["hard_sigmoid"],
     "YoloLoss": ["yolo"],

@@ -42,7 +42,7 @@ def test_reading_a_weight_once_does_not_burden_later_passes():
     net = chain()
     net.params["conv"][0].data.sum()
     net.forward()
-    assert not any(tensor.is_parameter for tensor in net.plan.loans)
+    assert not any(tensor.is_parameter for tensor in net.plan.exposed)
 
 
 def test_a_blob_that_was_not_kept_says_so():

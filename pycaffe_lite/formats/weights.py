@@ -32,6 +32,7 @@ class SavedLayer(NamedTuple):
     blobs: list[np.ndarray]
     diffs: list[np.ndarray] | None = None
     shared: Sequence[bool] = ()  # for each blob, whether an earlier layer owns it
+    settings: caffe_pb2.LayerParameter | None = None  # tools that read only the weights look for these
 
 
 def read_weights(path: PathLike) -> list[tuple[str, list[Any]]]:
@@ -88,8 +89,13 @@ def _decode_layer(message: memoryview, numbers: tuple[int, int]) -> tuple[str, l
 def _encode_net(name: str, layers: Iterable[SavedLayer]) -> Iterator[wire.Piece]:
     yield caffe_pb2.NetParameter(name=name).SerializeToString()
     for layer in layers:
-        header = caffe_pb2.LayerParameter(name=layer.name, type=layer.type, bottom=layer.bottoms, top=layer.tops)
-        pieces = [header.SerializeToString()]
+        header = caffe_pb2.LayerParameter()
+        if layer.settings is not None:
+            header.CopyFrom(layer.settings)
+            header.ClearField("blobs")
+            header.ClearField("origin")  # a path on this machine
+        header.name, header.type, header.bottom[:], header.top[:] = layer.name, layer.type, layer.bottoms, layer.tops
+        pieces: list[wire.Piece] = [header.SerializePartialToString()]
         for index, blob in enumerate(layer.blobs):
             pieces += wire.nest(_NEW[1], encode_blob(blob, layer.diffs[index] if layer.diffs else None))
         yield from wire.nest(_LAYER, pieces)

@@ -6,8 +6,8 @@ from typing import Any
 
 from pycaffe_lite import kernels
 from pycaffe_lite.errors import CaffeError
+from pycaffe_lite.kernels.clock import Clock
 from pycaffe_lite.support.log import warn_once
-from pycaffe_lite.tensor import Clock
 
 _number = 0  # the GPU that `set_mode_gpu` takes
 _current: Any = None

@@ -12,7 +12,7 @@ from pycaffe_lite.plan.wiring import Node
 
 
 @dataclasses.dataclass
-class Aside:
+class SavedValue:
     """A value that one layer hands to the next outside the blob that users see."""
 
     visible: Blob
@@ -29,9 +29,9 @@ def writers_of(nodes: list[Node]) -> dict[Blob, list[Node]]:
     return writers
 
 
-def set_values_aside(nodes: list[Node]) -> list[Aside]:
+def save_overwritten_values(nodes: list[Node]) -> list[SavedValue]:
     """Rewires the nodes."""
-    asides = []
+    saved = []
     for visible, writers in writers_of(nodes).items():
         holder = visible
         for writer, reader in reversed(list(itertools.pairwise(writers))):
@@ -40,8 +40,8 @@ def set_values_aside(nodes: list[Node]) -> list[Aside]:
                 holder = Blob(visible.name, visible.shape)
                 holder.diff_tensor = visible.diff_tensor
             if holder is not visible:
-                asides.append(Aside(visible, holder, writer, reader))
+                saved.append(SavedValue(visible, holder, writer, reader))
                 reader.bottom = [holder if blob is visible else blob for blob in reader.bottom]
                 if not before.leaves_tops:
                     writer.top = [holder if blob is visible else blob for blob in writer.top]
-    return asides
+    return saved

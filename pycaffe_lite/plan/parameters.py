@@ -1,7 +1,6 @@
 """A net's learnable parameters: their multipliers, and which layers share them."""
 
 import dataclasses
-from typing import Any
 
 from pycaffe_lite.blob import Blob
 from pycaffe_lite.layers.base import Layer
@@ -54,7 +53,7 @@ def collect(layers: list[Layer], force_backward: bool) -> list[Learnable]:
     return learnables
 
 
-def _share(layer: Layer, blob: Blob, spec: Any, stated: dict[str, float], owner: Learnable) -> None:
+def _share(layer: Layer, blob: Blob, spec: caffe_pb2.ParamSpec, stated: dict[str, float], owner: Learnable) -> None:
     for name, value in stated.items():
         first = owner.stated.setdefault(name, value)
         layer.require(
@@ -73,8 +72,7 @@ def _share(layer: Layer, blob: Blob, spec: Any, stated: dict[str, float], owner:
 
 def _overlay(tensor: Tensor, owner: Tensor) -> None:
     """Two shapes agree on the order of their values only in C order."""
-    values = owner.lend().copy()
-    owner.push()
+    values = owner.read().copy()
     for each in owner, tensor:
         each.channels_last, each.initial = False, None
         each.place_in(owner.storage)

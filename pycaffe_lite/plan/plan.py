@@ -10,43 +10,47 @@ from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.kernels.recording import Recorder, on_host
 from pycaffe_lite.layers.python import Python
 from pycaffe_lite.plan import memory
+from pycaffe_lite.plan.aliases import Aliases
 from pycaffe_lite.plan.fusion import fuse
-from pycaffe_lite.plan.in_place import Aside, set_values_aside, writers_of
+from pycaffe_lite.plan.in_place import SavedValue, save_overwritten_values, writers_of
 from pycaffe_lite.plan.parameters import Learnable
-from pycaffe_lite.plan.segments import Loans, OnHost, Recorded, Segment
+from pycaffe_lite.plan.segments import OnHost, Recorded, Segment
 from pycaffe_lite.plan.steps import Call, Step, copy_step
 from pycaffe_lite.plan.wiring import Node
+from pycaffe_lite.tensor import ExposedTensors, reshaping_by_layers
 
 
 class Plan:
     """`kept` holds the blobs that users may read between passes, or is None for all of them."""
 
     def __init__(self, nodes: list[Node], learnables: list[Learnable], kept: Collection[Blob] | None) -> None:
-        self.nodes, self.learnables, self.loans = nodes, learnables, Loans()
+        self.nodes, self.learnables, self.exposed = nodes, learnables, ExposedTensors()
+        self.loans = self.exposed
         self.reuses_memory = kept is not None
         visible = writers_of(nodes)
         overwritten = {blob for blob, writers in visible.items() if len(writers) > 1}
-        self.asides = set_values_aside(nodes)
-        overwritten.update(aside.private for aside in self.asides)
-        self._asides_read_by: dict[Node, list[Aside]] = {}
-        for aside in self.asides:
-            self._asides_read_by.setdefault(aside.reader, []).append(aside)
+        self.saved_values = save_overwritten_values(nodes)
+        overwritten.update(saved.private for saved in self.saved_values)
+        self._saved_read_by: dict[Node, list[SavedValue]] = {}
+        for saved in self.saved_values:
+            self._saved_read_by.setdefault(saved.reader, []).append(saved)
         memory.alias_splits(nodes, overwritten)
         # Python code may hold on to a blob, and Input leaves its tops as they are.
         outside = [node for node in nodes if isinstance(node.layer, Python) or node.layer.leaves_tops]
         seen = {*(visible if kept is None else kept), *(blob for node in outside for blob in node.bottom + node.top)}
         seen_names = {blob.name for blob in seen}
         self.steps = fuse(nodes, lambda blob: blob.name in seen_names)
-        self.blobs = [*visible, *dict.fromkeys(aside.private for aside in self.asides)]
+        self.blobs = [*visible, *dict.fromkeys(saved.private for saved in self.saved_values)]
         if kept is not None:
             memory.sum_gradients_in_place(self.steps, lambda blob: blob not in seen and blob not in overwritten)
             memory.concatenate_in_place(self.steps, overwritten, seen.__contains__)
             memory.reuse_memory(self.steps, self.blobs, seen.__contains__)
             for blob in self.blobs:
                 blob.readable = blob in seen
+        self._aliases = Aliases(nodes, overwritten, None if kept is None else seen)
         parameters = [blob for node in nodes for blob in node.layer.blobs]
         for tensor in {tensor for blob in self.blobs + parameters for tensor in (blob.data_tensor, blob.diff_tensor)}:
-            self.loans.watch(tensor)
+            tensor.report_to(self.exposed)
         self._singles: dict[Node, Step] = {}
         self._passes: dict[object, list[Segment]] = {}
         self._ran_in_pieces: frozenset[Step] = frozenset()
@@ -60,40 +64,72 @@ class Plan:
 
     def reshape(self) -> None:
         for step in self._forward_steps(0, len(self.nodes) - 1):
-            step.reshape()
+            reshaping_by_layers(step.reshape)
+
+    def run(self, segments: Sequence[Segment], changed: Sequence[Blob] = ()) -> None:
+        """Takes in the user's edits first, and updates the arrays that they hold afterwards, whatever happens.
+
+        `changed` lists the parameters that calls which belong to no layer will write.
+        """
+        try:
+            self.exposed.acquire()
+            for segment in segments:
+                segment.run()
+            self._finish(changed)
+        except BaseException:  # not `finally`: Ctrl-C may come in the middle of finishing
+            self._finish(changed)
+            raise
+
+    def _finish(self, changed: Sequence[Blob]) -> None:
+        for blob in changed:
+            blob.data_tensor.storage.version += 1
+        if self.exposed:
+            self.exposed.release()
 
     def forward(self, first: int, last: int) -> None:
         """Runs the layers from `first` to `last`, both included."""
+        self.run(self._forward_pass(first, last))
+
+    def backward(self, first: int, last: int) -> None:
+        """Runs the layers from `last` down to `first`."""
+        self.run(self._backward_pass(first, last, fresh=False, follows_forward=False))
+
+    def forward_backward(self, fresh: bool) -> None:
+        """Runs all layers both ways. With `fresh`, parameters' gradients start from zero."""
+        last = len(self.nodes) - 1
+        self.run(self._forward_pass(0, last) + self._backward_pass(0, last, fresh, follows_forward=True))
+
+    def _forward_pass(self, first: int, last: int) -> list[Segment]:
         key = first, last
         if key not in self._passes:
             self._check_cut(first, last)
-            self._passes[key] = self.segments(self._forward_steps(first, last), backward=False)
+            steps = self._aliases.before_forward(first, last) + self._forward_steps(first, last)
+            self._passes[key] = self.segments(steps, backward=False)
         if self._ran_in_pieces or first or last + 1 < len(self.nodes):
             untouched = {step for step in self._ran_in_pieces if not _covers(step, first, last)}
             self._ran_in_pieces = frozenset(untouched | {s for s in self.steps if _cuts(s, first, last)})
-        for segment in self._passes[key]:
-            segment.run()
+        return self._passes[key]
 
-    def backward(self, first: int, last: int, fresh: bool = False) -> None:
-        """Runs the layers from `last` down to `first`. With `fresh`, parameters' gradients start from zero."""
-        key = first, last, fresh, self._ran_in_pieces
+    def _backward_pass(self, first: int, last: int, fresh: bool, follows_forward: bool) -> list[Segment]:
+        key = first, last, fresh, follows_forward, self._ran_in_pieces
         if key not in self._passes:
             if self.reuses_memory and (first, last) != (0, len(self.nodes) - 1):
                 raise CaffeError(
                     "a net built with `keep` cannot run part of a backward pass.", hint="Leave `keep` out."
                 )
-            steps, replaced = self._backward_steps(first, last), self._replaced_gradients() if fresh else []
+            steps = self._aliases.before_backward(first, last, follows_forward) + self._backward_steps(first, last)
+            steps += self._aliases.after_backward(first, last)
+            replaced = self._replaced_gradients() if fresh else []
             if fresh:
                 steps.insert(0, self._clearing_step(replaced))
             self._passes[key] = self.segments(steps, backward=True, replaced=replaced)
-        for segment in self._passes[key]:
-            segment.run()
+        return self._passes[key]
 
     def segments(self, steps: list[Step], backward: bool, replaced: Sequence[Blob] = ()) -> list[Segment]:
         segments: list[Segment] = []
         for is_host, group in itertools.groupby(steps, lambda step: step.on_host):
             if is_host:
-                segments += [OnHost(step, self.loans, backward) for step in group]
+                segments += [OnHost(step, self.exposed, backward) for step in group]
             else:
                 segments.append(Recorded(list(group), self.recorder, backward, replaced))
         return segments
@@ -113,13 +149,13 @@ class Plan:
         return [each for part in parts for step in part for each in self._with_copies(step, first, last)]
 
     def _with_copies(self, step: Step, first: int, last: int) -> list[Step]:
-        """Where a value that is set aside enters or leaves the pass, it comes from or goes to the visible blob."""
+        """Where a saved value enters or leaves the pass, it comes from or goes to the visible blob."""
         before, after = [], []
-        for aside in (aside for node in step.nodes for aside in self._asides_read_by.get(node, ())):
-            if aside.writer.layer.leaves_tops or aside.writer.index < first:
-                before.append(copy_step(aside.private, aside.visible))
+        for saved in (saved for node in step.nodes for saved in self._saved_read_by.get(node, ())):
+            if saved.writer.layer.leaves_tops or saved.writer.index < first:
+                before.append(copy_step(saved.private, saved.visible))
         if step.nodes[-1].index == last:
-            leaving = [aside for aside in self.asides if first <= aside.writer.index <= last < aside.reader.index]
+            leaving = [saved for saved in self.saved_values if first <= saved.writer.index <= last < saved.reader.index]
             after = [copy_step(a.visible, a.private) for a in leaving if not a.writer.layer.leaves_tops]
         return [*before, step, *after]
 

@@ -32,14 +32,12 @@ def profile(plan: Plan, iterations: int) -> list[StepTime]:
     """Means over whole passes, after one that compiles and warms up."""
     times = {step: StepTime(step) for step in plan.steps}
     passes = {"forward": plan.step_by_step(), "backward": plan.step_by_step(backward=True)}
-    with plan.loans:
-        for iteration in range(iterations + 1):
-            for direction, steps in passes.items():
-                for step, segments in steps:
-                    start = time.perf_counter()
-                    for segment in segments:
-                        segment.run()
-                    devices.synchronize()
-                    share = (time.perf_counter() - start) / iterations if iteration else 0
-                    setattr(times[step], direction, getattr(times[step], direction) + share)
+    for iteration in range(iterations + 1):
+        for direction, steps in passes.items():
+            for step, segments in steps:
+                start = time.perf_counter()
+                plan.run(segments)
+                devices.synchronize()
+                seconds = (time.perf_counter() - start) / iterations if iteration else 0
+                setattr(times[step], direction, getattr(times[step], direction) + seconds)
     return list(times.values())

@@ -1,44 +1,16 @@
 """Stretches of a pass: recorded programs, and the layers between them that run in Python."""
 
-import contextlib
-import weakref
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 from pycaffe_lite import kernels
 from pycaffe_lite.blob import Blob
+from pycaffe_lite.kernels.clock import Clock
 from pycaffe_lite.kernels.recording import Recorder
 from pycaffe_lite.layers.python import Python
 from pycaffe_lite.plan.steps import Call, Step
-from pycaffe_lite.tensor import Clock, Shape, Tensor, check_fits
+from pycaffe_lite.tensor import ExposedTensors, Shape, Storage, check_fits, reshaping_by_layers
 
 MOST_PROGRAMS = 32  # kept for a stretch whose shapes vary, as a detector's do
-
-
-class Loans(set[Tensor]):
-    """A net's tensors that users hold. `with loans:` brings their edits in first, and the results out afterwards."""
-
-    def watch(self, tensor: Tensor) -> None:
-        tensor.watchers.append(weakref.ref(self))
-        if tensor.on_loan:
-            self.add(tensor)
-
-    def __enter__(self) -> None:
-        if self:
-            self.difference_update([tensor for tensor in list(self) if not tensor.push()])
-
-    def __exit__(self, *error: object) -> None:
-        for tensor in list(self):
-            tensor.pull()
-
-    @contextlib.contextmanager
-    def outside(self) -> Iterator[None]:
-        """In the middle of a pass, lets the user's code see the net as it would between passes."""
-        self.__exit__()
-        try:
-            yield
-        finally:
-            self.__enter__()
 
 
 class Recorded:
@@ -55,18 +27,22 @@ class Recorded:
         self._checked_at: object = None
         self._shapes: tuple[Shape, ...] | None = None
         self._places: list[object] = []
-        self._programs: dict[tuple[Shape, ...], tuple[Any, list[tuple[Blob, Shape]]]] = {}  # the latest used last
+        self._programs: dict[tuple[Shape, ...], tuple[Callable[[], None], list[tuple[Blob, Shape]]]] = {}  # latest last
+        self._sources: list[Storage] = []  # of the derived weights
+        self._versions: list[int] | None = None
 
     def run(self) -> None:
         if self._checked_at is not Clock.now:
-            self._check()
+            reshaping_by_layers(self._check)
         if self._versions != [storage.version for storage in self._sources]:
             self._refresh()
-        self.program.run()
+        try:
+            self._replay()
+        finally:
+            for blob in self._changed:
+                blob.data_tensor.storage.version += 1
         for layer in self._random:
             layer.counters[1] += layer.pass_step
-        for blob in self._changed:
-            blob.data_tensor.storage.version += 1
 
     def _blobs(self) -> list[Blob]:
         blobs = [blob for step in self.steps if isinstance(step, Call) for blob in step.blobs]
@@ -98,15 +74,16 @@ class Recorded:
                 shapes, places = self._current_layout()
             if places != self._places:
                 self._programs.clear()
-            self._programs[shapes] = self.program, [(blob, blob.shape) for blob in self._hidden()]
+                self._places = places
+            self._programs[shapes] = self._replay, [(blob, blob.shape) for blob in self._hidden()]
             if len(self._programs) > MOST_PROGRAMS:
                 del self._programs[next(iter(self._programs))]
-            self._shapes, self._places, now = shapes, places, Clock.now
+            self._shapes = shapes
         self._checked_at = now
 
     def _recall(self, shapes: tuple[Shape, ...]) -> None:
         """Does what recording does besides making the program."""
-        self.program, hidden = self._programs.pop(shapes)
+        self._replay, hidden = self._programs.pop(shapes)
         for blob, shape in hidden:
             blob.reshape(*shape)
         for tensor in (tensor for blob in self._blobs() for tensor in (blob.data_tensor, blob.diff_tensor)):
@@ -116,32 +93,42 @@ class Recorded:
     def _record(self) -> None:
         blobs = [blob for step in self.steps if step.nodes for blob in step.inputs + step.outputs + step.parameters]
         check_fits(sum(storage.size for storage in {blob.data_tensor.storage for blob in blobs}), "this net")
-        self.program = kernels.backend().Program()
+        program = kernels.backend().Program()
         try:
             for blob in self.replaced:
                 blob.accumulates = False
             for step in self.steps:
-                places = [kernels.mode, *(blob.data_tensor.storage.place for blob in step.parameters)]
-                if step.derived and places != step.derived_from[0]:
-                    step.derived.clear()
-                is_first = not step.derived
-                with self.recorder.recording(self.program, step.derived):
+                _check_derived(step)
+                with self.recorder.recording(program, step.derived):
                     step.backward() if self.backward else step.forward()
-                if is_first:
-                    step.derived_from = places, _versions(step)
         finally:
             for blob in self.replaced:
                 blob.accumulates = True
         self._sources = [blob.data_tensor.storage for step in self.steps if step.derived for blob in step.parameters]
-        self._versions: list[int] | None = None
+        for storage in self._sources:
+            storage.has_derived = True
+        self._replay, self._versions = program.run, None
 
     def _refresh(self) -> None:
+        latest = [storage.version for storage in self._sources]  # read first, since another thread may change them
         for step in self.steps:
             if step.derived and (versions := _versions(step)) != step.derived_from[1]:
                 for program, _ in step.derived.values():
                     program.run()
                 step.derived_from = step.derived_from[0], versions
-        self._versions = [storage.version for storage in self._sources]
+        self._versions = latest
+
+
+def _check_derived(step: Step) -> None:
+    """Drops derived weights whose parameters have moved, and notes what new ones will be made from."""
+    if step.derived is None:
+        return
+    for blob in step.parameters:
+        blob.values  # noqa: B018  (runs its filler, which makes a new version)
+    places = [kernels.mode, *(blob.data_tensor.storage.place for blob in step.parameters)]
+    if not step.derived or places != step.derived_from[0]:
+        step.derived.clear()
+        step.derived_from = places, _versions(step)
 
 
 def _versions(step: Step) -> list[int]:
@@ -151,8 +138,8 @@ def _versions(step: Step) -> list[int]:
 class OnHost:
     """One layer that runs in Python, and whose tops may change shape on any pass."""
 
-    def __init__(self, step: Step, loans: Loans, backward: bool) -> None:
-        self.steps, self.node, self.loans, self.backward = [step], step.nodes[0], loans, backward
+    def __init__(self, step: Step, exposed: ExposedTensors, backward: bool) -> None:
+        self.steps, self.node, self.exposed, self.backward = [step], step.nodes[0], exposed, backward
 
     def run(self) -> None:
         layer = self.node.layer
@@ -161,8 +148,9 @@ class OnHost:
             return
         if not self.backward:
             layer.take_inputs(self.node.bottom, self.node.top)
-        with self.loans.outside():
-            self._call()
+        self.exposed.release()  # the user's code sees the net as it would between passes
+        self._call()
+        self.exposed.acquire()
 
     def _call(self) -> None:
         if not (self.backward and isinstance(self.node.layer, Python)):  # the user may have changed a shape

@@ -4,13 +4,13 @@ import dataclasses
 import functools
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from pycaffe_lite.blob import Blob
 from pycaffe_lite.layers.base import MANY, Blobs, Layer
 from pycaffe_lite.layers.registry import layer_class
+from pycaffe_lite.proto import caffe_pb2
 
 AUTOMATIC = "(automatic)"  # the name of a loss's top where the net gives none
 
@@ -27,12 +27,16 @@ class Node:
     propagate_down: list[bool] = dataclasses.field(default_factory=list)
 
     def __post_init__(self) -> None:
+        self.layer.blobs.bind()
         self._parameter_shapes = [] if self.layer.leaves_tops else [blob.shape for blob in self.layer.blobs]
 
     def reshape(self) -> None:
+        if (count := len(self.layer.blobs)) < len(self._parameter_shapes):
+            raise self.layer.error(f"it needs {len(self._parameter_shapes)} parameters, and has {count} left.")
         for blob, shape in zip(self.layer.blobs, self._parameter_shapes):
             if blob.shape != shape:
-                raise self.layer.error(f"its parameter {blob} was reshaped, and must be {shape}.")
+                hint = "To run with another shape, save the weights and load them in a net that has it."
+                raise self.layer.error(f"its parameter {blob} was reshaped or replaced, and must be {shape}.", hint)
         with self.layer:
             self.layer.reshape(self.bottom, self.top)
 
@@ -46,14 +50,16 @@ class Node:
                 self.layer.backward(self.top, self.propagate_down, self.bottom)
 
 
-def wire(net: Any, folders: Sequence[Path]) -> tuple[list[Node], dict[str, Blob]]:
+def wire(net: caffe_pb2.NetParameter, folders: Sequence[Path]) -> tuple[list[Node], dict[str, Blob]]:
     """Sets up each layer of a filtered net that has its splits. Returns the nodes, and the blobs by name."""
     nodes: list[Node] = []
     blobs: dict[str, Blob] = {}
     filled_outside: set[Blob] = set()
     for index, param in enumerate(net.layer):
         layer = layer_class(param)(param, net.state.phase, folders)
-        bottom, names = [blobs[name] for name in param.bottom], list(param.top) or [AUTOMATIC] * layer.is_loss
+        bottom, names = [blobs[name] for name in param.bottom], list(param.top)
+        if layer.is_loss and not names:
+            names = [AUTOMATIC]
         _check_count(layer, "bottom", len(bottom), *layer.bottoms)
         _check_count(layer, "top", len(names), *layer.tops)
         weights = list(param.loss_weight) or [float(layer.is_loss and i == 0) for i in range(len(names))]

@@ -1,15 +1,15 @@
 """Giving each reader of a blob its own copy, so that their gradients can be summed."""
 
 from collections import Counter
-from typing import Any
 
 from pycaffe_lite.errors import CaffeError, did_you_mean
-from pycaffe_lite.plan.rules import without_layers
+from pycaffe_lite.plan.layer_filter import without_layers
+from pycaffe_lite.proto.caffe_pb2 import LayerParameter, NetParameter
 
 Top = tuple[int, int]  # a layer's index, and the index of one of its tops
 
 
-def insert_splits(net: Any) -> Any:
+def insert_splits(net: NetParameter) -> NetParameter:
     """The net with a Split layer after each top that has several readers. A nonzero `loss_weight` is reader 0."""
     sources = _find_sources(net)
     weights = {
@@ -20,7 +20,7 @@ def insert_splits(net: Any) -> Any:
     }
     taken = Counter(weights.keys())
     readers = taken + Counter(top for tops in sources for top in tops)
-    splits: dict[Top, Any] = {}
+    splits: dict[Top, LayerParameter] = {}
 
     result = without_layers(net)
     for i, original in enumerate(net.layer):
@@ -45,7 +45,7 @@ def insert_splits(net: Any) -> Any:
     return result
 
 
-def _find_sources(net: Any) -> list[list[Top]]:
+def _find_sources(net: NetParameter) -> list[list[Top]]:
     """For each bottom of each layer, the top that last wrote it."""
     writers: dict[str, Top] = {}
     sources = []

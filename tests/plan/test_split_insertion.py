@@ -2,7 +2,7 @@ import pytest
 
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats.prototxt import parse_net
-from pycaffe_lite.plan.splits import insert_splits
+from pycaffe_lite.plan.split_insertion import insert_splits
 
 
 def wiring(net):

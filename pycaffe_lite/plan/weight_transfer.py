@@ -1,17 +1,23 @@
 """Moving a net's parameters to and from files and other nets. Layers are matched by name."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+import copy
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
+
+import numpy as np
 
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats.weights import SavedLayer
 from pycaffe_lite.layers.base import Layer
 from pycaffe_lite.layers.batch_norm import BatchNorm
 from pycaffe_lite.plan.plan import Plan
-from pycaffe_lite.tensor import Clock, Shape
+from pycaffe_lite.tensor import Shape, Storage
+
+Item = TypeVar("Item")
+StoredLayers = Sequence[tuple[str, Sequence[np.ndarray | None]]]
 
 
-def _matches(layers: list[Layer], named: Iterable[tuple[str, Any]]) -> Iterator[tuple[Layer, Any]]:
+def _matches(layers: list[Layer], named: Iterable[tuple[str, Item]]) -> Iterator[tuple[Layer, Item]]:
     """Layers that have the same name are paired off in order."""
     waiting: dict[str, list[Layer]] = {}
     for layer in layers:
@@ -24,14 +30,14 @@ def _squeezed(shape: Shape) -> list[int]:
     return [size for size in shape if size != 1]
 
 
-def load(plan: Plan, stored: list[tuple[str, list[Any]]], source: object) -> list[str]:
+def load(plan: Plan, stored: StoredLayers, source: object) -> list[str]:
     """Checks everything before it changes anything. Returns the names of the layers that got no values."""
     layers = [node.layer for node in plan.nodes]
     sharers = {blob for each in plan.learnables for blob in each.users[1:]}
     pairs = []
     for layer, arrays in _matches(layers, stored):
-        arrays = layer.arrange_loaded(arrays) if isinstance(layer, BatchNorm) else arrays
-        arrays = arrays + [None] * (len(layer.blobs) - len(arrays))
+        arrays = layer.arrange_loaded(list(arrays)) if isinstance(layer, BatchNorm) else arrays
+        arrays = [*arrays, *[None] * (len(layer.blobs) - len(arrays))]
         given = sum(array is not None for array in arrays)
         if len(arrays) > len(layer.blobs) or any(a is None and b not in sharers for b, a in zip(layer.blobs, arrays)):
             hint = "Check its bias_term, or rename the layer to train it afresh."
@@ -58,13 +64,20 @@ def load(plan: Plan, stored: list[tuple[str, list[Any]]], source: object) -> lis
 
 
 def saved_layers(plan: Plan, with_diffs: bool) -> Iterator[SavedLayer]:
-    sharers = {blob for each in plan.learnables for blob in each.users[1:]}
+    sharers = {blob.name for each in plan.learnables for blob in each.users[1:]}
+    seen: set[Storage] = set()
     for layer in (node.layer for node in plan.nodes):
+        settings = copy.copy(layer.param)
+        settings.phase = layer.phase  # type: ignore[assignment]
+        shared = []
+        for blob in layer.blobs:  # one that a script has replaced may no longer be its owner's
+            shared.append(blob.name in sharers and blob.data_tensor.storage in seen)
+            seen.add(blob.data_tensor.storage)
         yield SavedLayer(
             layer.name, layer.type, layer.param.bottom, layer.param.top,
             [blob.read() for blob in layer.blobs],
             [blob.read_diff() for blob in layer.blobs] if with_diffs else None,
-            [blob in sharers for blob in layer.blobs],
+            shared, settings,
         )  # fmt: skip
 
 
@@ -76,8 +89,7 @@ def share(plan: Plan, other: Plan) -> None:
         shapes, their_shapes = ([blob.shape for blob in each] for each in (layer.blobs, blobs))
         layer.require(shapes == their_shapes, f"its blobs are {shapes}, but in the other net they are {their_shapes}.")
         replacements.update({ours.data_tensor: blob.data_tensor for ours, blob in zip(layer.blobs, blobs)})
-    for blob in (blob for node in plan.nodes for blob in node.layer.blobs):
-        if replacements.get(blob.data_tensor, blob.data_tensor) is not blob.data_tensor:
-            blob.data_tensor = replacements[blob.data_tensor]
-            plan.loans.watch(blob.data_tensor)
-            Clock.now = object()
+    for blobs in (node.layer.blobs for node in plan.nodes):
+        for index, blob in enumerate(blobs):
+            if replacements.get(blob.data_tensor, blob.data_tensor) is not blob.data_tensor:
+                blobs.set_tensors(index, replacements[blob.data_tensor], blob.diff_tensor)

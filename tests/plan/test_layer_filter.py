@@ -2,7 +2,7 @@ import pytest
 
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats.prototxt import parse_net
-from pycaffe_lite.plan.rules import filter_layers
+from pycaffe_lite.plan.layer_filter import filter_layers
 from pycaffe_lite.proto.caffe_pb2 import TEST, TRAIN
 
 NET = """
