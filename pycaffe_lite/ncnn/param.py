@@ -3,13 +3,15 @@
 import dataclasses
 import os
 import re
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
 
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats.files import HEAD_BYTES, refuse_impostor
 from pycaffe_lite.formats.text import read_text
+from pycaffe_lite.layers.size_expressions import split_list
 from pycaffe_lite.support.log import logger
 from pycaffe_lite.support.paths import PathLike
 
@@ -18,6 +20,9 @@ UNSET = -233  # "not given", or "the rest"
 ARRAY = -23300  # less its key, an array's key
 MAX_CHARACTERS = 16 << 20
 MOST_LAYERS = 20_000
+
+Settings = Mapping[int, float | str | Sequence[float]]
+Option = TypeVar("Option")
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _WHOLE = re.compile(r"[-+]?\d{1,10}", re.ASCII)
@@ -32,11 +37,15 @@ class Line:
     name: str
     inputs: list[str]
     outputs: list[str]
-    settings: dict[int, Any]
+    settings: dict[int, float | str | Sequence[float]]
     origin: str = ""
 
+    @property
+    def label(self) -> str:
+        return f"{self.origin}: layer {self.name!r} ({self.type})"
+
     def error(self, message: str, hint: str = "") -> CaffeError:
-        return CaffeError(message, where=f"{self.origin}: layer {self.name!r} ({self.type})", hint=hint)
+        return CaffeError(message, where=self.label, hint=hint)
 
     def require(self, condition: object, message: str, hint: str = "") -> None:
         if not condition:
@@ -45,7 +54,11 @@ class Line:
     def whole(self, key: int, default: int = 0) -> int:
         value = self.settings.get(key, default)
         self.require(isinstance(value, int) or value == 0, f"key {key} must be a whole number, not {value!r}.")
-        return int(value)
+        return value if isinstance(value, int) else 0
+
+    def height_and_width(self, height_key: int, width_key: int, default: int = 0) -> list[int]:
+        """The height defaults to the width."""
+        return [self.whole(height_key, width := self.whole(width_key, default)), width]
 
     def positive(self, key: int, default: int = 0) -> int:
         self.require((value := self.whole(key, default)) > 0, f"key {key} must be positive, not {value}.")
@@ -53,24 +66,32 @@ class Line:
 
     def real(self, key: int, default: float = 0) -> float:
         value = self.settings.get(key, default)
-        self.require(isinstance(value, int | float), f"key {key} must be a number, not {value!r}.")
+        if not isinstance(value, int | float):
+            raise self.error(f"key {key} must be a number, not {value!r}.")
         return float(value)
 
-    def choice(self, key: int, options: Any, default: int = 0) -> Any:
+    def choice(self, key: int, options: Sequence[Option | None], default: int = 0) -> Option:
         """The option that the key's value numbers."""
         value = self.whole(key, default)
-        self.require(0 <= value < len(options) and options[value] is not None, f"{key}={value} is not supported.")
-        return options[value]
+        if not 0 <= value < len(options) or (option := options[value]) is None:
+            raise self.error(f"{key}={value} is not supported.")
+        return option
 
-    def _array(self, key: int) -> list[Any]:
+    def expressions(self, key: int) -> list[str]:
+        """A list of shape expressions. One that is only numbers may have been read as numbers."""
+        value = self.settings.get(key)
+        return split_list(value) if isinstance(value, str) else [str(number) for number in self._array(key) if value]
+
+    def _array(self, key: int) -> Sequence[float]:
         value = self.settings.get(key, [])
-        self.require(not isinstance(value, str), f"key {key} must hold numbers, not {value!r}.")
-        return value if isinstance(value, list) else [value]
+        if isinstance(value, str):
+            raise self.error(f"key {key} must hold numbers, not {value!r}.")
+        return [value] if isinstance(value, int | float) else value
 
     def wholes(self, key: int) -> list[int]:
         values = self._array(key)
         self.require(all(isinstance(value, int) for value in values), f"key {key} must hold whole numbers.")
-        return values
+        return [int(value) for value in values]
 
     def reals(self, key: int) -> list[float]:
         """ncnn takes a whole number in an array of floats as the float's bits."""
@@ -86,7 +107,9 @@ class Line:
             *self.outputs,
         ]
         for key, value in self.settings.items():
-            if isinstance(value, list):
+            if isinstance(value, str):
+                words.append(f'{key}="{value}"')
+            elif isinstance(value, Sequence):
                 words.append(f"{ARRAY - key}=" + ",".join(map(_spell, [len(value), *value])))
             else:
                 words.append(f"{key}={_spell(value)}")

@@ -1,8 +1,6 @@
 """ncnn's detection layers, as ours."""
 
-from typing import Any
-
-from pycaffe_lite.ncnn.graph import SEVERAL, Graph, reads, reshaped
+from pycaffe_lite.ncnn.graph import SEVERAL, Fields, Graph, reads, reshaped
 from pycaffe_lite.ncnn.param import Line
 
 
@@ -37,7 +35,7 @@ def yolo(graph: Graph, line: Line) -> None:
     mask, strides = ([*range(count)] * heads, [1] * heads) if is_old else (line.reals(5), line.reals(6))
     fits = len(mask) >= count * heads and all(0 <= index < len(sides) // 2 for index in mask)
     line.require(fits, f"its mask must name {count} of its anchors for each input.")
-    settings: dict[str, Any] = {
+    settings: Fields = {
         "num_classes": line.whole(0, 20),
         "anchor": [sides[2 * int(index) + side] for index in mask[: count * heads] for side in (0, 1)],
         "confidence_threshold": line.real(2, 0.01),
@@ -50,7 +48,7 @@ def yolo(graph: Graph, line: Line) -> None:
 def proposal(graph: Graph, line: Line) -> None:
     """Its anchors are fixed. Ours come as rows that begin with their image's index."""
     defaults = {"feat_stride": 16, "base_size": 16, "pre_nms_topn": 6000, "post_nms_topn": 300}
-    settings: dict[str, Any] = {name: line.whole(key, default) for key, (name, default) in enumerate(defaults.items())}
+    settings: Fields = {name: line.whole(key, default) for key, (name, default) in enumerate(defaults.items())}
     settings |= {"nms_thresh": line.real(4, 0.7), "min_size": line.whole(5, 16), "plain_overlap": True}
     rows, scores = graph.fresh("rows"), graph.fresh("scores")
     anchors = {"ratio": [0.5, 1, 2], "scale": [8, 16, 32]}
@@ -62,9 +60,11 @@ def proposal(graph: Graph, line: Line) -> None:
 
 @reads("ROIPooling PSROIPooling", range(4), inputs=(2, 2))
 def region_pooling(graph: Graph, line: Line) -> None:
-    """ncnn pools one region a pass. Ours begins with its image's index."""
-    corners = graph.step("Reshape", line.inputs[1], **reshaped(4))
-    bottoms = [line.inputs[0], graph.step("Pad", corners, pad_param={"before": [1], "after": [0]})]
+    """ncnn pools one region of each image. Ours begins with its image's index."""
+    images, corners = graph.with_one_batch(line.inputs)
+    counts = graph.step("CumSum", graph.one_a_sample(images), cum_sum_param={"axis": 0})
+    indices = graph.step("Power", counts, power_param={"shift": -1})
+    bottoms = [images, graph.step("Concat", [indices, graph.step("Reshape", corners, **reshaped(4))])]
     if line.type == "ROIPooling":
         settings = {"pooled_w": line.whole(0), "pooled_h": line.whole(1), "spatial_scale": line.real(2, 1)}
         graph.finish("ROIPooling", bottoms, roi_pooling_param=settings)

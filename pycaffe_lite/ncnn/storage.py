@@ -38,7 +38,7 @@ class Arrays:
         start, size = self.offset, count * np.dtype(dtype).itemsize
         if start + size > len(self.content):
             message = f"it needs {size:,} bytes from byte {start:,} on, but {self.path} has only {len(self.content):,}."
-            raise Mismatch(message, where=line.error("").where, hint=_MISMATCH)
+            raise Mismatch(message, where=line.label, hint=_MISMATCH)
         self.offset, self.last = start + size + -size % 4, line
         return np.frombuffer(self.content, dtype, count, start)
 

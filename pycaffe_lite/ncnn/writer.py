@@ -5,9 +5,16 @@ from pathlib import Path
 
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats.atomic import atomic_write
-from pycaffe_lite.ncnn.listing import Listing
+from pycaffe_lite.ncnn import (  # noqa: F401 (they fill WRITERS)
+    write_detection,
+    write_normalizing,
+    write_pointwise,
+    write_products,
+    write_resizing,
+    write_shapes,
+)
+from pycaffe_lite.ncnn.listing import WRITERS, Listing
 from pycaffe_lite.ncnn.param import Line, to_text
-from pycaffe_lite.ncnn.write_layers import WRITERS
 from pycaffe_lite.net import Net
 from pycaffe_lite.support.paths import PathLike
 
@@ -37,14 +44,12 @@ def _translate(net: Net, half: bool) -> Listing:
         listing.begin(node)
         try:
             layer.require(layer.type in WRITERS, "ncnn has no such layer")
-            for blob in node.top:
-                layer.require(len(blob.shape) <= 5, "ncnn's blobs have at most 4 axes besides the batch")
-            results = WRITERS[layer.type](listing)
+            results = WRITERS[layer.type](listing, layer)
+            is_output = [blob.name in net.outputs and last_writers[blob.name] is node for blob in node.top]
+            listing.end([results] if isinstance(results, str) else results, is_output)
         except CaffeError as error:
             refused.setdefault(f"{layer.type} ({error.message})", []).append(repr(layer.name))
-            continue
-        is_output = [blob.name in net.outputs and last_writers[blob.name] is node for blob in node.top]
-        listing.end([results] if isinstance(results, str) else results, is_output)
+            listing.skip()
     if refused:
         listed = "".join(f"\n  {what}: {', '.join(names)}" for what, names in refused.items())
         raise CaffeError(f"these layers cannot be written for ncnn:{listed}")
@@ -54,7 +59,7 @@ def _translate(net: Net, half: bool) -> Listing:
 def _fuse_activations(lines: list[Line]) -> list[Line]:
     readers, kept = Counter(name for line in lines for name in line.inputs), lines[:1]
     for line in lines[1:]:
-        last, values = kept[-1], list(line.settings.values())
+        last, values = kept[-1], [value for value in line.settings.values() if isinstance(value, int | float)]
         follows = last.outputs == line.inputs and readers[line.inputs[0]] == 1
         fits = line.type in _FUSED and (line.type != "Clip" or len(values) == 2)
         if not (fits and follows and last.type in _FUSING and 9 not in last.settings):

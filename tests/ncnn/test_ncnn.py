@@ -79,9 +79,9 @@ def test_an_input_without_a_size_gets_one_that_fits():
         (CONVOLUTION, bytes(24), "24 bytes, but .* 'conv', take 20"),
         (CONVOLUTION, b"7767517\n", "graph .*, not its weights"),
         (
-            ["Input in 0 1 x", "GRU a 1 1 x h", "Fancy b 1 1 h g", "ReLU c 1 1 g y 7=1"],
+            ["Input in 0 1 x", "Fold a 1 1 x h", "Fancy b 1 1 h g", "ReLU c 1 1 g y 7=1"],
             b"",
-            "GRU.*param:4.*Fancy.*key 7",
+            "Fold.*param:4.*Fancy.*key 7",
         ),
         (["Input in 0 1 x", "ReLU a 1 1 z y"], b"", "param:4.*no earlier layer writes its input 'z'"),
         (["Input in 0 1 x", "Slice a 1 1 x y -23300=2,1"], b"", "declares 2 values, but has 1"),
