@@ -6,6 +6,7 @@ from PIL import Image
 from pycaffe_lite.classifier import Classifier
 from pycaffe_lite.detector import Detector
 from pycaffe_lite.errors import CaffeError
+from pycaffe_lite.io import resize_image
 from pycaffe_lite.net_spec import layers as L
 
 # Its output is its input, so a prediction shows what the net was fed.
@@ -42,3 +43,21 @@ def test_context_outside_the_picture_is_the_mean(tmp_path):
     expected = np.zeros((3, 8, 8))
     expected[:, 2:, 2:] = (255 - MEAN)[:, None, None]
     assert_allclose(net.detect_windows([(path, [(0, 0, 15, 15)])])[0]["prediction"], expected.ravel(), atol=1e-4)
+
+
+# From pycaffe's Detector.crop: the rows and columns that it cuts out, and those of the crop that they are resized to.
+@pytest.mark.parametrize(
+    ("window", "cut", "filled"),
+    [
+        ((10, 8, 29, 19), np.s_[0:40, 2:26], np.s_[0:8, 0:8]),
+        ((0, 1, 14, 20), np.s_[0:22, 0:31], np.s_[2:8, 2:8]),
+        ((27, 35, 39, 49), np.s_[20:40, 28:50], np.s_[0:6, 0:6]),
+        ((0, 0, 39, 49), np.s_[0:40, 0:50], np.s_[2:6, 2:6]),
+        ((1, 46, 3, 49), np.s_[0:6, 44:50], np.s_[0:8, 0:6]),
+    ],
+)
+def test_context_is_cut_and_placed_as_in_pycaffe(window, cut, filled):
+    picture = np.random.default_rng(0).random((40, 50, 3), np.float32)
+    expected = np.zeros((8, 8, 3))
+    expected[filled] = resize_image(picture[cut], expected[filled].shape[:2])
+    assert_allclose(Detector(ECHO, None, context_pad=2).crop(picture, window), expected)

@@ -36,6 +36,7 @@ def test_a_blob_whose_shape_does_not_fit_is_a_value_error(shape):
         (1, (3, 4), 0, [2.2367, 5.3093, 7.8728, 10.4143]),
         (1, (7, 5), 3, [3.1991, 5.7031, 11.4412, 4.6168, 9.972]),
         (2, (3, 5), 1, [2.0, 7.0, 12.0, 6.0, 11.0]),
+        (2, (4, 5), 2, [2.0, 7.0712, 12.0, 4.8288, 11.0]),
         (2, (4, 5), 3, [2.0, 7.1707, 12.0, 4.4543, 11.0]),
     ],
 )
@@ -43,6 +44,12 @@ def test_resize_matches_the_libraries_that_pycaffe_uses(channels, size, order, f
     resized = io.resize_image(RAMP.repeat(channels, axis=2), size, order)
     assert (resized.shape, resized.dtype) == ((*size, channels), np.float32)
     assert_allclose(resized[0, :, -1], first_row, atol=1e-4)
+
+
+def test_a_large_shrink_is_smoothed_as_in_scikit_image():
+    tall = (np.arange(105, dtype=np.float32).reshape(15, 7, 1) * 7) % 11 + 2
+    first_row = [7.1121, 5.6695, 5.9803, 7.5462, 6.7091, 5.3805, 6.6542]  # from 0.26, with mode="constant"
+    assert_allclose(io.resize_image(tall, (3, 7))[0, :, 0], first_row, atol=1e-4)
 
 
 def test_a_constant_picture_stays_constant():
