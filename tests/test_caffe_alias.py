@@ -32,3 +32,16 @@ def test_unknown_names_fail_as_usual():
     assert not hasattr(importlib.import_module("caffe"), "nothing")
     with pytest.raises(ModuleNotFoundError, match=r"caffe\.nothing"):
         importlib.import_module("caffe.nothing")
+
+
+@pytest.mark.parametrize("package", ["caffe", "pycaffe_lite"])
+def test_the_documented_imports_work_as_a_scripts_first_lines(package):
+    script = f"""
+from {package}.scalar import where
+from {package} import layers as L
+import {package}.layers
+assert where(True, 1, 2) == 1 and L is {package}.layers
+assert [layer.type for layer in L.ReLU(L.Input()).to_proto().layer] == ["Input", "ReLU"]
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr

@@ -139,3 +139,23 @@ def test_a_net_is_freed_without_the_garbage_collector():
         assert memory() is None
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize(("phase", "count"), [(caffe.TEST, 1), (caffe.TRAIN, 0)])
+def test_batch_statistics_in_the_test_phase_warn_once(capsys, phase, count):
+    norm = layer_text("norm", "BatchNorm", "x", settings="batch_norm_param { use_global_stats: false }")
+    net = net_of(inputs_text(x=(2, 3)) + norm, phase)
+    net.forward()
+    net.forward()
+    assert capsys.readouterr().err.count("'norm' uses each batch's statistics") == count
+
+
+@pytest.mark.parametrize(("loss", "writes_diff", "warns"), [(0, True, True), (1, True, True), (1, False, False)])
+def test_zero_input_gradients_are_explained_except_in_training(capsys, loss, writes_diff, warns):
+    text = inputs_text(x=(2, 3)) + layer_text("y", "Bias", "x")
+    net = net_of(text + layer_text("loss", "Reduction", "x", settings=f"loss_weight: {loss}"))
+    net.forward()
+    if writes_diff:
+        net.blobs["y"].diff[...] = 1
+    net.backward()
+    assert ("force_backward" in capsys.readouterr().err) == warns
