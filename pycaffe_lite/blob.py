@@ -161,11 +161,14 @@ class BlobVec(list[Blob]):
             blob.use_tensors(data, diff)
 
     def _rebind(self, before: list[Blob]) -> None:
-        for index, (blob, holders) in enumerate(zip(self, self._holders)):
-            if [blob] == before[index : index + 1]:
-                continue
+        for index, blob in enumerate(self):
             given = blob.former or blob
-            data, diff = given.data_tensor, given.diff_tensor
+            if index >= len(self._holders):  # a place that the layer does not use
+                list.__setitem__(self, index, given)
+                continue
+            if index < len(before) and blob is before[index]:
+                continue
+            data, diff, holders = given.data_tensor, given.diff_tensor, self._holders[index]
             for holder in holders:
                 holder.former = holder.former or copy.copy(holder)
             # Not `blob` itself: whether a parameter learns belongs to its place, and `blob` may be in another net.

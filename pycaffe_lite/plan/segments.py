@@ -110,12 +110,20 @@ class Recorded:
         self._replay, self._versions = program.run, None
 
     def _refresh(self) -> None:
-        latest = [storage.version for storage in self._sources]  # read first, since another thread may change them
+        # Read first, since another thread may change them.
+        latest: list[int] | None = [storage.version for storage in self._sources]
         for step in self.steps:
-            if step.derived and (versions := _versions(step)) != step.derived_from[1]:
+            if not step.derived:
+                continue
+            versions = _versions(step)
+            # A script may have made a parameter of a net's blob, whose changes nothing counts.
+            is_counted = all(blob.data_tensor.is_parameter for blob in step.parameters)
+            if versions != step.derived_from[1] or not is_counted:
                 for program, _ in step.derived.values():
                     program.run()
                 step.derived_from = step.derived_from[0], versions
+            if not is_counted:
+                latest = None
         self._versions = latest
 
 

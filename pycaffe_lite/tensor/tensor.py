@@ -248,11 +248,11 @@ class Tensor:
 
     def _take_edits(self) -> None:
         user = self._user
-        if user is None or self.state is KERNELS_ONLY or (self.state is KERNELS_AHEAD and user.snapshot is None):
+        if user is None or self.state is KERNELS_ONLY or (self.state is KERNELS_AHEAD and not user.has_snapshot):
             return
         is_held = user.is_held  # asked first: after this, nothing can write to an array that is not
-        if user.snapshot is None or not user.matches_snapshot():
-            user.snapshot, view = None, self.array
+        if not user.matches_snapshot():
+            user.has_snapshot, view = False, self.array
             if kernels.gpu and self.window:
                 kernels.gpu.download(view)
             if not self.storage.is_in(user.memory):
@@ -269,7 +269,7 @@ class Tensor:
     def _copy_to_user(self) -> None:
         user, view = self._user, self.array
         assert user
-        had_snapshot, user.snapshot = user.snapshot is not None, None
+        had_snapshot, user.has_snapshot = user.has_snapshot, False
         if kernels.gpu:
             kernels.gpu.download(view)
         if not self.storage.is_in(user.memory):

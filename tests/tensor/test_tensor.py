@@ -9,6 +9,7 @@ import pytest
 import pycaffe_lite as caffe
 from pycaffe_lite.plan.segments import Recorded
 from pycaffe_lite.tensor.tensor import State
+from pycaffe_lite.tensor.user_array import UserArray
 from tests.helpers import assert_close, inputs_text, layer_text, net_of, randomize
 
 SHAPES = [(4, 3, 2, 2), (2, 3, 2, 2), (3, 2, 3, 2), (1, 5, 1, 3), (6, 8), (7,), (2, 1, 4, 4), (0, 3), (2, 3, 4, 4), ()]
@@ -87,6 +88,18 @@ def test_held_weights_are_packed_again_only_after_an_edit(rng, monkeypatch):
         for (name, i), values in held.items():
             other.params[name][i].data[...] = values
         assert_close(net.forward(x=x)["y"], other.forward(x=x)["y"], name=str(key))
+
+
+@pytest.mark.parametrize("size", [5, 70_001, 70_002])
+def test_a_snapshot_shows_any_changed_bit_and_nothing_else(size):
+    user = UserArray(np.zeros(size, np.float32))
+    user.memory[1] = np.nan
+    user.take_snapshot()
+    for index, value in (0, -0.0), (size // 2, 1e-45), (size - 2, 1), (size - 1, 1):
+        assert user.matches_snapshot()
+        user.memory[index] = value
+        assert not user.matches_snapshot()
+        user.memory[index] = 0
 
 
 def test_an_edit_back_to_earlier_values_is_seen_after_a_load(rng, tmp_path):
