@@ -36,7 +36,7 @@ class Section:
         return f"{self.path}:{self.lines.get(key, self.line)}" if self.line or key in self else str(self.path)
 
     def error(self, message: str, key: str = "", hint: str = "") -> CaffeError:
-        return CaffeError(f"[{self.kind}] " * bool(self.kind) + message, where=self.where(key), hint=hint)
+        return CaffeError(f"[{self.kind}] {message}" if self.kind else message, where=self.where(key), hint=hint)
 
     def require(self, condition: object, message: str, key: str = "", hint: str = "") -> None:
         if not condition:
@@ -108,7 +108,7 @@ def read_cfg(path: PathLike) -> list[Section]:
     """[net], and then at least one other section."""
     loose, *sections = _parse(path, ".cfg")
     if loose.values or len(sections) < 2 or sections[0].kind != "net":
-        hint = "If this is the .data file, check the files' order." * bool(loose.values)
+        hint = "If this is the .data file, check the files' order." if loose.values else ""
         raise CaffeError("a .cfg file starts with [net], and then has its layers' sections.", where=path, hint=hint)
     return sections
 

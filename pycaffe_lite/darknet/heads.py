@@ -5,7 +5,6 @@ from typing import Any
 
 from pycaffe_lite.darknet.builder import Builder
 from pycaffe_lite.darknet.cfg import Section
-from pycaffe_lite.darknet.weighted import Result
 from pycaffe_lite.layers.detection.yolo_loss import IOU_LOSSES
 
 
@@ -21,9 +20,8 @@ def _require_inputs(b: Builder, s: Section, found: int, wanted: int, reason: str
 def _loss_settings(b: Builder, s: Section) -> dict[str, Any]:
     if s.kind == "region":
         weights = {key: s.real(key, 1) for key in ("object_scale", "noobject_scale", "class_scale", "coord_scale")}
-        return (
-            weights | {key: s.flag(key) for key in ("bias_match", "rescore")} | {"ignore_thresh": s.real("thresh", 0.5)}
-        )
+        flags = {key: s.flag(key) for key in ("bias_match", "rescore")}
+        return weights | flags | {"ignore_thresh": s.real("thresh", 0.5)}
     defaults = {
         "ignore_thresh": 0.5, "iou_thresh": 1, "iou_normalizer": 1 if b.pjreddie else 0.75, "obj_normalizer": 1,
         "max_delta": 0, "label_smooth_eps": 0,
@@ -35,7 +33,7 @@ def _loss_settings(b: Builder, s: Section) -> dict[str, Any]:
     }  # fmt: skip
 
 
-def yolo(b: Builder, s: Section) -> Result | None:
+def yolo(b: Builder, s: Section) -> str | None:
     """yolo, Gaussian_yolo and region."""
     (blob, shape), classes, count = b.image(), s.size("classes", 20), s.size("num", 1)
     is_region, is_gaussian = s.kind == "region", s.kind == "Gaussian_yolo"
@@ -53,23 +51,20 @@ def yolo(b: Builder, s: Section) -> Result | None:
     else:
         settings |= {"gaussian": is_gaussian, "scale_x_y": s.real("scale_x_y", 1), "new_coords": s.flag("new_coords")}
     if not b.training:
-        return b.add("Yolo", blob, **settings), shape
+        return b.add("Yolo", blob, **settings)
     if is_gaussian:
         b.refuse_training("sections")
-    b.add("YoloLoss", blob, "truth", "data", **settings, **_loss_settings(b, s))
-    b.net.layer[-1].top[0] = f"loss{b.index}"
+    b.add_loss("YoloLoss", blob, "truth", "data", **settings, **_loss_settings(b, s))
     return None
 
 
 def _softmax_runs(b: Builder, blob: str, runs: int) -> str:
-    return (
-        b.add("Softmax", b.add("Flatten", blob))
-        if runs == 1
-        else b.add("Flatten", b.add("Softmax", b.reshape(blob, runs, -1), axis=2))
-    )
+    if runs == 1:
+        return b.add("Softmax", b.add("Flatten", blob))
+    return b.add("Flatten", b.add("Softmax", b.reshape(blob, runs, -1), axis=2))
 
 
-def detection(b: Builder, s: Section) -> Result:
+def detection(b: Builder, s: Section) -> str:
     b.refuse_training("sections")
     cells, classes, count = s.size("side", 7) ** 2, s.size("classes", 1), s.size("num", 1)
     total = cells * (classes + 5 * count)
@@ -79,27 +74,26 @@ def detection(b: Builder, s: Section) -> Result:
     if s.flag("softmax"):
         scores = _softmax_runs(b, b.channels(blob, 0, cells * classes), cells)
         blob = b.add("Concat", scores, b.channels(blob, cells * classes, total))
-    return blob, (total,)
+    return blob
 
 
-def softmax(b: Builder, s: Section) -> Result | None:
+def softmax(b: Builder, s: Section) -> str | None:
     count, groups, temperature = math.prod(b.shape()), s.size("groups", 1), s.real("temperature", 1)
     s.require(not count % groups, f"groups={groups} must divide its {count} inputs.", "groups")
     s.require(temperature > 1e-30, "temperature must be positive.", "temperature")
     blob = b.previous if temperature == 1 else b.add("Power", b.previous, scale=1 / temperature)
     if not b.training:
-        return _softmax_runs(b, blob, groups), (count,)
+        return _softmax_runs(b, blob, groups)
     if groups > 1:
         b.refuse_training("with groups", "groups")
-    b.add("SoftmaxWithLoss", b.add("Flatten", blob), "truth")
-    b.net.layer[-1].top[0] = f"loss{b.index}"
-    b.net.layer[-1].loss_weight.append(temperature)  # Darknet's delta is not divided by it
+    b.add_loss("SoftmaxWithLoss", b.add("Flatten", blob), "truth")
+    b.last.loss_weight.append(temperature)  # Darknet's delta is not divided by it
     return None
 
 
-def logistic(b: Builder, s: Section) -> Result:
+def logistic(b: Builder, s: Section) -> str:
     b.refuse_training("sections")
-    return b.add("Sigmoid", b.previous), b.shape()
+    return b.add("Sigmoid", b.previous)
 
 
 def cost(b: Builder, s: Section) -> None:

@@ -51,7 +51,8 @@ def check_unread(section: Section, training: bool) -> None:
             continue
         if key in refused:
             if refused[key] is None or section.real(key, 0) != refused[key]:
-                message = f"{key}={text} is not supported" + (" in training." if key not in REFUSED else ".")
-                raise section.error(message, key, "Remove the line to do without it." * (key not in REFUSED))
+                section.require(key not in REFUSED, f"{key}={text} is not supported.", key)
+                hint = "Remove the line to do without it."
+                raise section.error(f"{key}={text} is not supported in training.", key, hint)
         elif key not in KNOWN and key not in REFUSED_IN_TRAINING:
             warn_once(f"{section.where(key)}: as in Darknet, the unknown key {key!r} of [{section.kind}] is ignored.")

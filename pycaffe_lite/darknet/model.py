@@ -7,9 +7,10 @@ from pycaffe_lite.darknet.builder import Builder
 from pycaffe_lite.darknet.cfg import Section, read_cfg
 from pycaffe_lite.darknet.keys import check_unread
 from pycaffe_lite.errors import CaffeError, did_you_mean
+from pycaffe_lite.support import seeds
 from pycaffe_lite.support.paths import PathLike
 
-SECTIONS: dict[str, Callable[[Builder, Section], weighted.Result | None]] = {
+SECTIONS: dict[str, Callable[[Builder, Section], str | None]] = {
     "convolutional": weighted.convolutional, "deconvolutional": weighted.deconvolutional, "local": weighted.local,
     "connected": weighted.connected, "batchnorm": weighted.batchnorm, "history": weighted.history,
     **dict.fromkeys(["implicit", "implicit_add", "implicit_mul"], weighted.implicit),
@@ -23,6 +24,7 @@ SECTIONS: dict[str, Callable[[Builder, Section], weighted.Result | None]] = {
 }  # fmt: skip
 
 
+@seeds.preserved()
 def read_model(path: PathLike, training: bool = False, *, pjreddie: bool = False, one_step: bool = False) -> Builder:
     """The net takes one image, or `time_steps` of them. For training it takes `batch / subdivisions`, and `truth`.
 
@@ -47,7 +49,7 @@ def read_model(path: PathLike, training: bool = False, *, pjreddie: bool = False
             error.where = error.where or section.where()
             raise
         if result:
-            b.finish(*result)
+            b.finish(result)
         if section.flag("dontload"):
             b.stored[-1].clear()
         section.flag("dontloadscales")
@@ -59,17 +61,15 @@ def read_model(path: PathLike, training: bool = False, *, pjreddie: bool = False
 def _add_inputs(b: Builder, options: Section, sections: list[Section]) -> None:
     keys = ["channels", "height", "width"]
     sizes = [options.integer(key, 0) for key in (*keys, "inputs")]
-    b.shapes[-1] = tuple(sizes[:3]) if all(sizes[:3]) else (sizes[3],)
-    options.require(all(b.shapes[-1]), "needs width, height and channels, or else inputs.")
+    sample = sizes[:3] if all(sizes[:3]) else sizes[3:]
+    options.require(all(sample), "needs width, height and channels, or else inputs.")
     rows = b.time_steps
     if b.training:
         batch, parts = options.size("batch", 1), options.size("subdivisions", 1)
         options.require(batch >= parts, f"batch={batch} is less than subdivisions={parts}.", "subdivisions")
         options.require(b.time_steps == 1, "time_steps can be run, but not trained.", "time_steps")
         rows = batch // parts
-    shapes = {"data": [rows, *b.shapes[-1]]}
+    shapes = {"data": (rows, *sample)}
     if b.training:
-        shapes["truth"] = [rows, 1, 5] if any(section.kind in ("yolo", "region") for section in sections) else [rows]
-    layer = b.net.layer.add(name="data", type="Input", top=shapes, origin=options.where())
-    for shape in shapes.values():
-        layer.input_param.shape.add(dim=shape)
+        shapes["truth"] = (rows, 1, 5) if any(section.kind in ("yolo", "region") for section in sections) else (rows,)
+    b.add_inputs(shapes)

@@ -55,7 +55,7 @@ def _misfit(model: Builder, path: PathLike, ends: list[int], length: int, header
     other = 36 - header
     if length + header - other in ends:
         message = f"its version says that the header has {header} bytes, but the arrays fit only after {other}."
-        hint = "From version 0.2 on, `seen` has 8 bytes, and before it 4. Mend the program that wrote this file."
+        hint = "From version 0.2 on, `seen` has 8 bytes, and before it 4. Fix the program that wrote this file."
         return CaffeError(message, where=path, hint=hint)
     hint = "Use the cfg that these weights were trained with: check its classes and filters."
     if length > ends[-1]:
@@ -89,17 +89,16 @@ def read_weights(path: PathLike, model: Builder, net: Net) -> int:
         file.seek(header)
         filled = sum(end <= length for end in _ends(layout))
         arrays = [pair for section in layout[:filled] for pair in section]
-        with net.plan.loans:
-            for each, blob in arrays:
-                values = np.frombuffer(file.read(4 * blob.count), "<f4")
-                if "flipped" in each.form or (each.form == "connected" and is_ancient):
-                    values = values.reshape(-1, blob.shape[0]).T
-                values = values.reshape(blob.shape)
-                if "signs" in each.form:
-                    values = np.where(values > 0, 1, -1) * abs(values).mean((1, 2, 3), keepdims=True)
-                blob.write(values)
-                if each.blob == VARIANCE and isinstance(net.layer_dict[each.layer], BatchNorm):
-                    net.params[each.layer][PASSES].write(1)
+        for each, blob in arrays:
+            values = np.frombuffer(file.read(4 * blob.count), "<f4")
+            if "flipped" in each.form or (each.form == "connected" and is_ancient):
+                values = values.reshape(-1, blob.shape[0]).T
+            values = values.reshape(blob.shape)
+            if "signs" in each.form:
+                values = np.where(values > 0, 1, -1) * abs(values).mean((1, 2, 3), keepdims=True)
+            blob.write(values)
+            if each.blob == VARIANCE and isinstance(net.layer_dict[each.layer], BatchNorm):
+                net.params[each.layer][PASSES].write(1)
     names = {each.layer for each, _ in arrays}
     net.unloaded = [name for name in net.unloaded if name not in names]
     if net.unloaded:
@@ -109,7 +108,7 @@ def read_weights(path: PathLike, model: Builder, net: Net) -> int:
 
 def write_weights(path: PathLike, model: Builder, net: Net, seen: int, keep_old: bool = False) -> None:
     """For a net that was read for training."""
-    with atomic_write(path, keep_old) as temporary, open(temporary, "wb") as file, net.plan.loans:
+    with atomic_write(path, keep_old) as temporary, open(temporary, "wb") as file:
         file.write(struct.pack("<3iQ", 0, 2, 0 if model.pjreddie else 5, seen))
         for section in _layout(model, net, not model.pjreddie, not model.pjreddie):
             for each, blob in section:

@@ -1,11 +1,14 @@
 """Faster R-CNN on a ResNet and a feature pyramid, as a NetParameter whose parameters have Detectron's names."""
 
 import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pycaffe_lite.detectron.config import Config
 from pycaffe_lite.errors import CaffeError, did_you_mean
+from pycaffe_lite.interchange.builder import NetBuilder
 from pycaffe_lite.proto import caffe_pb2
+from pycaffe_lite.support import seeds
 
 BLOCKS = {
     "FPN.add_fpn_ResNet50_conv5_body": (3, 4, 6, 3),
@@ -37,6 +40,7 @@ _FIXED = [
 ]
 _XAVIER, _ZEROS = {"type": "xavier"}, {"type": "constant"}
 Size = tuple[int, int]
+Filler = Mapping[str, str | float]
 
 
 def check_family(config: Config) -> None:
@@ -55,25 +59,26 @@ def check_family(config: Config) -> None:
         config.require(high, config[low] <= config[high] <= last, f"must be from {low} to {last}")
 
 
-def padded(config: Config, size: Any) -> Size:
+def padded(config: Config, size: Sequence[float]) -> Size:
     step = config["FPN.COARSEST_STRIDE"]
     return math.ceil(size[0] / step) * step, math.ceil(size[1] / step) * step
 
 
-def build_model(config: Config, training: bool, size: Size | None = None) -> Any:
+@seeds.preserved()
+def build_model(config: Config, training: bool, size: Size | None = None) -> caffe_pb2.NetParameter:
     """The inputs are `data`, `im_info` and in training `gt_boxes`. Memory is set aside for images of `size`."""
     check_family(config)
-    return _Model(config, training, size).net
+    return _Model(config, training, size).builder.to_proto(config.path.stem.encode("utf-8", "replace").decode())
 
 
-def _gaussian(std: float) -> dict[str, Any]:
+def _gaussian(std: float) -> Filler:
     return {"type": "gaussian", "std": std}
 
 
 class _Model:
     def __init__(self, config: Config, training: bool, size: Size | None) -> None:
         self.config, self.training, self.phase = config, training, "TRAIN" if training else "TEST"
-        self.net = caffe_pb2.NetParameter(name=config.path.stem.encode("utf-8", "replace").decode())
+        self.builder = NetBuilder()
         self.learns = False
         self.rpn_levels, self.roi_levels = (
             range(config[f"FPN.{part}_MIN_LEVEL"], config[f"FPN.{part}_MAX_LEVEL"] + 1) for part in ("RPN", "ROI")
@@ -91,31 +96,32 @@ class _Model:
         self.add_box_head(pyramid, self.add_rpn(pyramid))
 
     def add(self, kind: str, name: str, bottoms: list[str], tops: list[str] | None = None, **fields: Any) -> str:
-        return self.net.layer.add(type=kind, name=name, bottom=bottoms, top=tops or [name], **fields).top[0]
+        return self.builder.add_named(kind, name, bottoms, tops or [name], **fields)
 
-    def parameters(self, name: str, bias: bool = True) -> list[dict[str, Any]]:
-        weight = {"name": f"{name}_w", "lr_mult": int(self.learns)}
-        return [weight, {"name": f"{name}_b", "lr_mult": 2 * self.learns, "decay_mult": 0}][: 1 + bias]
+    def parameters(self, name: str, bias: bool = True) -> list[caffe_pb2.ParamSpec]:
+        rate = 1 if self.learns else 0
+        specs = [caffe_pb2.ParamSpec(name=f"{name}_w", lr_mult=rate)]
+        if bias:
+            specs.append(caffe_pb2.ParamSpec(name=f"{name}_b", lr_mult=2 * rate, decay_mult=0))
+        return specs
 
     def convolution(
-        self, name: str, x: str, outputs: int, side: int, filler: Any = _XAVIER, owner: str = "", **settings: Any
+        self, name: str, x: str, outputs: int, side: int, filler: Filler = _XAVIER, owner: str = "", **settings: object
     ) -> str:
         settings |= {"num_output": outputs, "kernel_size": [side], "pad": [side // 2], "weight_filler": filler}
-        param = self.parameters(owner or name, settings.get("bias_term", True))
+        param = self.parameters(owner or name, bool(settings.get("bias_term", True)))
         return self.add("Convolution", name, [x], param=param, convolution_param=settings)
 
     def affine_convolution(
         self, name: str, x: str, outputs: int, side: int, stride: int = 1, group: int = 1, affine: str = ""
     ) -> str:
         """The affine layer stands for a frozen batch normalization."""
-        y, affine = (
-            self.convolution(name, x, outputs, side, stride=[stride], group=group, bias_term=False),
-            affine or name,
-        )
+        y = self.convolution(name, x, outputs, side, stride=[stride], group=group, bias_term=False)
+        affine = affine or name
         param = [{"name": f"{affine}_bn_{part}", "lr_mult": 0} for part in "sb"]
         return self.add("Scale", f"{affine}_bn", [y], [y], param=param, scale_param={"bias_term": True})
 
-    def inner_product(self, name: str, x: str, outputs: int, filler: Any = _XAVIER) -> str:
+    def inner_product(self, name: str, x: str, outputs: int, filler: Filler = _XAVIER) -> str:
         settings = {"num_output": outputs, "weight_filler": filler}
         return self.add("InnerProduct", name, [x], param=self.parameters(name), inner_product_param=settings)
 

@@ -30,7 +30,6 @@ class NetBuilder:
     def __init__(self, layer_names: Iterable[str] = (), blob_names: Iterable[str] = ()) -> None:
         self.layer_names, self.blob_names = Names(layer_names), Names(blob_names)
         self.layers: list[LayerAndWeights] = []
-        self.drafts = self.layers
         self.shapes: dict[str, Shape] = {}
         self.scope = self.origin = ""
 
@@ -76,7 +75,7 @@ class NetBuilder:
         self.shapes.update((blob.name, blob.shape) for blob in top)
 
     def add(
-        self, kind: str, *bottoms: str, arrays: Sequence[Any] = (), tops: int | None = None, **settings: Any
+        self, kind: str, *bottoms: str, arrays: Sequence[ArrayLike] = (), tops: int | None = None, **settings: object
     ) -> Any:
         """`add("Power", x, power={"scale": 2})` fills `power_param`. Returns the top's name, or `tops` of them."""
         names = [self.blob_names.fresh(self.scope) for _ in range(1 if tops is None else tops)]
@@ -103,10 +102,12 @@ class NetBuilder:
             return self.add("Flatten", x)
         return self.add("Reshape", x, reshape={"shape": {"dim": [*first, *shape[1:]]}})
 
-    def rename(self, names: dict[str, str]) -> None:
-        for param, _ in self.layers:
+    def rename(self, names: dict[str, str], first: int = 0) -> None:
+        """Renames blobs, in the layers from number `first` on."""
+        for param, _ in self.layers[first:]:
             for blobs in param.bottom, param.top:
                 blobs[:] = [names.get(name, name) for name in blobs]
+        self.shapes.update({new: self.shapes[old] for old, new in names.items() if old in self.shapes})
 
 
 def pairs(**values: Sequence[int]) -> dict[str, int]:

@@ -97,7 +97,7 @@ def test_a_cfg_as_people_save_it(files):
         ("[softmax] tree=x", "tree=x is not supported"),
         ("[route] layers=3", "before this one"),
         ("[convolutionl]", "'convolutional'"),
-        ("[conv] size=9", "too small"),
+        ("[conv] size=9", r"a.cfg:5: .*kernel spans \(9, 9\), which is larger"),
     ],
 )
 def test_mistakes_are_named(files, text, message):
