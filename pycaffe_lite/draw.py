@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from functools import partialmethod
 from pathlib import Path
-from typing import Any
+
+from google.protobuf.message import Message
 
 from pycaffe_lite.errors import CaffeError, import_extra
 from pycaffe_lite.formats.atomic import write_file
 from pycaffe_lite.formats.prototxt import read_net
-from pycaffe_lite.plan.rules import filter_layers
+from pycaffe_lite.plan.layer_filter import filter_layers
 from pycaffe_lite.proto import caffe_pb2
 from pycaffe_lite.support.paths import PathLike
 
@@ -84,7 +85,7 @@ def choose_color_by_layertype(layertype: str) -> str:
     return _COLORS.get(layertype, LAYER_STYLE_DEFAULT["fillcolor"])
 
 
-def get_edge_label(layer: Any) -> str:
+def get_edge_label(layer: caffe_pb2.LayerParameter) -> str:
     """The batch size or number of outputs, or an empty DOT string."""
     if layer.type == "Data":
         return f"Batch {layer.data_param.batch_size}"
@@ -93,13 +94,13 @@ def get_edge_label(layer: Any) -> str:
     return str(layer.inner_product_param.num_output) if layer.type == "InnerProduct" else '""'
 
 
-def get_layer_lr_mult(layer: Any) -> tuple[float, float]:
+def get_layer_lr_mult(layer: caffe_pb2.LayerParameter) -> tuple[float, float]:
     """The learning-rate multipliers of a layer's weights and its bias."""
     weights, bias, *_ = [*(param.lr_mult for param in layer.param), 1.0, 1.0]
     return weights, bias
 
 
-def _geometry(param: Any) -> list[str]:
+def _geometry(param: Message) -> list[str]:
     lines = []
     for field, default in [("kernel_size", 1), ("stride", 1), ("pad", 0)]:
         stem, value = field.removesuffix("_size"), getattr(param, field)
@@ -110,7 +111,7 @@ def _geometry(param: Any) -> list[str]:
     return lines
 
 
-def get_layer_label(layer: Any, rankdir: str, display_lrm: bool = False) -> str:
+def get_layer_label(layer: caffe_pb2.LayerParameter, rankdir: str, display_lrm: bool = False) -> str:
     """A layer's name, type and geometry as a DOT string: on one line if the graph runs up or down."""
     parts = [layer.name, f"({layer.type})"]
     if layer.type == "Pooling":
@@ -124,7 +125,7 @@ def get_layer_label(layer: Any, rankdir: str, display_lrm: bool = False) -> str:
 
 
 def get_pydot_graph(
-    caffe_net: Any, rankdir: str, label_edges: bool = True, phase: int | None = None, display_lrm: bool = False
+    caffe_net: object, rankdir: str, label_edges: bool = True, phase: int | None = None, display_lrm: bool = False
 ) -> Graph:
     """The graph of a net (a message, NetSpec or path), in one phase or in all. A blob follows its in-place layers."""
     net = read_net(caffe_net)
@@ -157,13 +158,13 @@ def get_pydot_graph(
 
 
 def draw_net(
-    caffe_net: Any, rankdir: str, ext: str = "png", phase: int | None = None, display_lrm: bool = False
+    caffe_net: object, rankdir: str, ext: str = "png", phase: int | None = None, display_lrm: bool = False
 ) -> bytes:
     return get_pydot_graph(caffe_net, rankdir, phase=phase, display_lrm=display_lrm).create(format=ext)
 
 
 def draw_net_to_file(
-    caffe_net: Any, filename: PathLike, rankdir: str = "LR", phase: int | None = None, display_lrm: bool = False
+    caffe_net: object, filename: PathLike, rankdir: str = "LR", phase: int | None = None, display_lrm: bool = False
 ) -> None:
     """The file's suffix chooses the format."""
     graph = get_pydot_graph(caffe_net, rankdir, phase=phase, display_lrm=display_lrm)

@@ -23,8 +23,11 @@ running_sums(y, x)
 assert np.allclose(y, x.cumsum(0))
 """,
     """
-open(path := __file__ + ".txt", "w").write("1 2 3\\n4 5 6\\n")
-assert load_table(path).forward(x=[[1, 0, 2]])["y"].tolist() == [[7, 16]]
+from pycaffe_lite.interchange import format_table, loading
+format_table.FORMATS.append(ROW)
+open(path := __file__ + ".table", "w").write("1 2 3\\n4 5 6\\n")
+assert loading.load(path).forward(x=[[1, 0, 2]])["y"].tolist() == [[7, 16]]
+assert [layer.type for layer in loading.read_graph(path).layer] == ["Input", "InnerProduct"]
 """,
 ]
 

@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 import pycaffe_lite as caffe
-from pycaffe_lite.interchange.conversion import TOLERANCE, difference
+from pycaffe_lite.interchange.comparison import TOLERANCE, difference
 from pycaffe_lite.onnx.writer import run_onnx
 
 

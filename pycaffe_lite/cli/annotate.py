@@ -2,11 +2,15 @@
 
 import colorsys
 import math
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from pycaffe_lite.cli.pictures import Finding
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+    from PIL.ImageFont import FreeTypeFont
 
 SMALLEST_SIDE = 192  # a smaller picture is enlarged, to make room for text
 
@@ -32,10 +36,11 @@ def draw_boxes(image: np.ndarray, findings: list[Finding]) -> np.ndarray:
 
     picture, zoom, font = _canvas(image)
     pen, row = ImageDraw.Draw(picture), round(1.3 * font.size)
+    line = int(font.size) // 6
     for each in reversed(findings):  # the best on top
         box, colour, caption = [zoom * edge for edge in each["box"]], _colour(each["class"]), _caption(each)
-        pen.rectangle(box, outline="black", width=font.size // 6 + 1)  # shows on a pale picture
-        pen.rectangle(box, outline=colour, width=font.size // 6)
+        pen.rectangle(box, outline="black", width=line + 1)  # shows on a pale picture
+        pen.rectangle(box, outline=colour, width=line)
         length = font.getlength(caption) + 4
         left, top = max(0, min(box[0], picture.width - length)), max(0, box[1] - row)
         pen.rectangle((left, top, left + length, top + row), colour)
@@ -43,13 +48,13 @@ def draw_boxes(image: np.ndarray, findings: list[Finding]) -> np.ndarray:
     return np.asarray(picture).transpose(2, 0, 1)[::-1]
 
 
-def _canvas(image: np.ndarray) -> tuple[Any, int, Any]:
+def _canvas(image: np.ndarray) -> "tuple[Image, int, FreeTypeFont]":
     from PIL import Image, ImageFont
 
     zoom = math.ceil(SMALLEST_SIDE / max(image.shape[1:]))
     picture = Image.fromarray(image[::-1].transpose(1, 2, 0))
     picture = picture.resize((zoom * picture.width, zoom * picture.height), Image.Resampling.NEAREST)
-    return picture, zoom, ImageFont.load_default(max(13, min(picture.size) // 40))
+    return picture, zoom, cast("FreeTypeFont", ImageFont.load_default(max(13, min(picture.size) // 40)))
 
 
 def _caption(finding: Finding) -> str:

@@ -6,9 +6,9 @@ import numpy as np
 
 from pycaffe_lite.cli import options, pictures
 from pycaffe_lite.cli.annotate import draw_classes
-from pycaffe_lite.darknet import is_cfg
 from pycaffe_lite.data.images import check_new_size
 from pycaffe_lite.errors import CaffeError
+from pycaffe_lite.interchange.format_table import format_of
 
 
 def classify_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,7 +19,7 @@ def classify_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def classify(args: argparse.Namespace) -> None:
-    if is_cfg(args.model):
+    if format_of(args.model).name == "Darknet":
         from pycaffe_lite.cli.darknet_pictures import DarknetRun
 
         run: pictures.PictureRun = DarknetRun(args)

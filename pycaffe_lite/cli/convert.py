@@ -22,6 +22,9 @@ def convert_arguments(parser: argparse.ArgumentParser) -> None:
 def convert(args: argparse.Namespace) -> None:
     from pycaffe_lite.interchange import conversion
 
-    result = conversion.convert(**{name: value for name, value in vars(args).items() if name != "words"})
+    result = conversion.convert(
+        args.model, args.weights, output=args.output, fold_batchnorm=args.fold_batchnorm, half=args.half,
+        input_shape=args.input_shape, overwrite=args.overwrite,
+    )  # fmt: skip
     print(f"Wrote {' and '.join(map(str, result.files))}.")
     print(f"Largest difference from the source: {result.difference:.2g} of the values' range.")

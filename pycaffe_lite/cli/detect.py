@@ -8,11 +8,10 @@ import numpy as np
 
 from pycaffe_lite.cli import pictures
 from pycaffe_lite.cli.annotate import draw_boxes
-from pycaffe_lite.darknet import is_cfg
-from pycaffe_lite.detectron import is_config
 from pycaffe_lite.errors import CaffeError
+from pycaffe_lite.interchange.format_table import format_of
 
-COLUMNS = 7  # picture, class, score, and left, top, right and bottom as shares of the picture
+COLUMNS = 7  # picture, class, score, and left, top, right and bottom as fractions of the picture
 
 
 def detect_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,21 +22,23 @@ def detect_arguments(parser: argparse.ArgumentParser) -> None:
 
 def detect(args: argparse.Namespace) -> None:
     run: pictures.PictureJob
-    if is_cfg(args.model):
+    model_format = format_of(args.model)
+    threshold = model_format.detection_threshold if args.threshold is None else args.threshold
+    if model_format.name == "Darknet":
         from pycaffe_lite.cli.darknet_pictures import DarknetDetection
 
         run = DarknetDetection(args)
-        found = run.found(0.25 if args.threshold is None else args.threshold)
+        found = run.found(threshold)
     elif args.letter_box:
         raise CaffeError("--letter_box is for Darknet's .cfg files.", where=args.model)
-    elif is_config(args.model):
+    elif model_format.name == "Detectron":
         from pycaffe_lite.cli.detectron import Detection
 
         run = Detection(args)
-        found = run.found(0.5 if args.threshold is None else args.threshold)
+        found = run.found(threshold)
     else:
         run = pictures.PictureRun(args)
-        found = _found(run, 0.5 if args.threshold is None else args.threshold)
+        found = _found(run, threshold)
 
     def boxes(rows: np.ndarray, size: pictures.Size) -> list[pictures.Finding]:
         corners = np.sort(rows[:, 2:].reshape(-1, 2, 2).clip(0, 1), axis=1) * size[::-1]

@@ -8,7 +8,7 @@ from pycaffe_lite.proto import caffe_pb2
 
 
 def draw_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="the net's prototxt")
+    parser.add_argument("model", metavar="MODEL", help="the net's prototxt, or another format's model")
     parser.add_argument("output", metavar="OUT", help="the file to write: .svg, .png, .pdf or .dot")
     parser.add_argument("--rankdir", choices=DIRECTIONS, default="TB", help="the way data flows (default TB: down)")
     parser.add_argument("--phase", choices=["TRAIN", "TEST", "ALL"], default="ALL", help="whose layers (default ALL)")

@@ -1,16 +1,14 @@
 """`pycaffe-lite extract_features`: blobs of a trained net, as databases with a record for each sample."""
 
 import argparse
-import contextlib
 import os
+from collections.abc import Iterator
 
-import numpy as np
-
+from pycaffe_lite.blob import Blob
 from pycaffe_lite.cli import options
-from pycaffe_lite.data.databases import BACKENDS, database_writer
+from pycaffe_lite.data.databases import BACKENDS
+from pycaffe_lite.data.features import write_features
 from pycaffe_lite.errors import CaffeError
-from pycaffe_lite.formats import wire
-from pycaffe_lite.proto import caffe_pb2
 from pycaffe_lite.support.log import logger
 
 
@@ -41,17 +39,12 @@ def extract_features(args: argparse.Namespace) -> None:
     if net.inputs:
         hint = "Give a prototxt that has a data layer for the TEST phase."
         raise CaffeError(f"nothing fills its input {net.inputs[0]!r}.", where=args.model, hint=hint)
-    counts = [0] * len(args.blobs)
-    with contextlib.ExitStack() as stack:
-        writers = [stack.enter_context(database_writer(path, args.backend, args.overwrite)) for path in args.databases]
+
+    def batches() -> Iterator[list[Blob]]:
         for _ in tqdm(range(args.batches), unit=" batches", leave=False, disable=None):
             net.forward()
-            for i, (name, put) in enumerate(zip(args.blobs, writers)):
-                blob = net.blobs[name]
-                header = caffe_pb2.Datum(channels=blob.channels, height=blob.height, width=blob.width)
-                for sample in np.atleast_1d(blob.read()):
-                    floats = wire.nest(header.FLOAT_DATA_FIELD_NUMBER, [np.atleast_1d(sample)])
-                    put(b"%010d" % counts[i], b"".join([header.SerializeToString(), *map(wire.to_bytes, floats)]))
-                    counts[i] += 1
+            yield [net.blobs[name] for name in args.blobs]
+
+    counts = write_features(batches(), args.databases, args.backend, args.overwrite)
     for name, path, count in zip(args.blobs, args.databases, counts):
         logger.info(f"Extracted features of {count} query images for feature blob {name} into {path}")

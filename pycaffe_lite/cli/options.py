@@ -5,10 +5,13 @@ import os
 import shutil
 import sys
 import sysconfig
-from typing import Any
+from typing import TYPE_CHECKING
 
 from pycaffe_lite.errors import CaffeError, import_extra
 from pycaffe_lite.support.log import warn_once
+
+if TYPE_CHECKING:
+    from pycaffe_lite.proto.caffe_pb2 import SolverParameter
 
 _TRUTH = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(("false", "f", "no", "n", "0"), False)
 
@@ -39,11 +42,14 @@ def add_state_options(parser: argparse.ArgumentParser) -> None:
 
 
 def add_gpu_option(parser: argparse.ArgumentParser, several: bool = False) -> None:
-    text = "the number of the GPU to run on" + "; or several, with commas, or all" * several
-    parser.add_argument("--gpu", *["--gpus"] * several, default="", help=text)
+    text = "the number of the GPU to run on"
+    if several:
+        parser.add_argument("--gpu", "--gpus", default="", help=f"{text}; or several, with commas, or all")
+    else:
+        parser.add_argument("--gpu", default="", help=text)
 
 
-def add_detectron_options(parser: argparse.ArgumentParser) -> Any:
+def add_detectron_options(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     group = parser.add_argument_group("with --cfg")
     group.add_argument("pairs", metavar="KEY VALUE", nargs="*", help="settings that override the config's")
     group.add_argument("--dataset", action="append", default=[], metavar="NAME=IMAGES,JSON", help="a COCO-style set")
@@ -93,7 +99,7 @@ def start_ranks(args: argparse.Namespace) -> None:
     os.execve(launcher, command, os.environ | {"PYCAFFE_LITE_MPI": "1"})
 
 
-def choose_device(args: argparse.Namespace, solver_param: Any = None) -> None:
+def choose_device(args: argparse.Namespace, solver_param: "SolverParameter | None" = None) -> None:
     """`--gpu` must find its GPU. A solver's `solver_mode: GPU` is only a wish."""
     from pycaffe_lite.kernels import devices
     from pycaffe_lite.support import ranks

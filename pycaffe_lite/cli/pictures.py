@@ -20,6 +20,7 @@ from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats.atomic import check_writable, write_file
 from pycaffe_lite.formats.blobs import read_blob_file
 from pycaffe_lite.formats.files import open_input
+from pycaffe_lite.interchange.format_table import format_of
 from pycaffe_lite.support.log import logger
 from pycaffe_lite.support.paths import find
 
@@ -120,7 +121,7 @@ class PictureRun(PictureJob):
     """Puts the pictures through a trained net that takes one size."""
 
     def __init__(self, args: argparse.Namespace) -> None:
-        if not args.model.lower().endswith(".onnx"):
+        if not format_of(args.model).holds_weights:
             options.require_weights(args)
         super().__init__(args)
         self.net = self.load_net()

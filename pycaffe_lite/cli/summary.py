@@ -4,32 +4,26 @@ import argparse
 
 from pycaffe_lite.cli import options
 from pycaffe_lite.cli.table import format_table
-from pycaffe_lite.darknet import is_cfg
-
-_VIEWS = "Split", "Silence"  # layers that only route blobs
+from pycaffe_lite.interchange.format_table import format_of
 
 
 def summary_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="the net's prototxt")
+    parser.add_argument("model", metavar="MODEL", help="the net's prototxt, or another format's model")
     parser.add_argument("--phase", choices=("TRAIN", "TEST"), default="TEST", help="whose layers (default: TEST)")
     options.add_state_options(parser)
 
 
 def summary(args: argparse.Namespace) -> None:
     from pycaffe_lite.interchange.loading import load
+    from pycaffe_lite.plan.costs import layer_costs
 
     net = load(args.model, phase=args.phase, level=args.level, stages=args.stage)
-    owners = {each.blob for each in net.plan.learnables}  # a shared parameter counts once
-    billions = is_cfg(args.model)  # as Darknet prints them
-    rows, costs = [("Layer", "Type", "Output", "Parameters", "BFLOPs" if billions else "FLOPs", "Memory")], []
-    for node in (node for node in net.plan.nodes if node.layer.type not in _VIEWS):
-        layer = node.layer
+    costs, billions = layer_costs(net.plan), format_of(args.model).counts_bflops
+    rows = [("Layer", "Type", "Output", "Parameters", "BFLOPs" if billions else "FLOPs", "Memory")]
+    for node, cost in costs.items():
         shapes = ", ".join("x".join(map(str, blob.shape)) or "scalar" for blob in node.top)
-        parameters = sum(blob.count for blob in layer.blobs if blob in owners)
-        values = sum(blob.count for blob in node.top if blob.name not in layer.param.bottom)
-        costs.append((parameters, 2 * layer.multiplications(node.bottom, node.top), values))
-        rows.append((layer.name, layer.type, shapes, *_cells(*costs[-1], billions)))
-    parameters, flops, values = map(sum, zip((0, 0, 0), *costs))
+        rows.append((node.layer.name, node.layer.type, shapes, *_cells(*cost, billions)))
+    parameters, flops, values = map(sum, zip((0, 0, 0), *costs.values()))
     *lines, total = format_table([*rows, ("Total", "", "", *_cells(parameters, flops, values, billions))], left=3)
     rule = "-" * len(lines[0])
     print(lines[0], rule, *lines[1:], rule, total, sep="\n")

@@ -3,8 +3,7 @@
 import argparse
 
 from pycaffe_lite.cli import options
-from pycaffe_lite.darknet import is_cfg
-from pycaffe_lite.detectron import is_config
+from pycaffe_lite.interchange.format_table import format_of
 from pycaffe_lite.support.log import logger
 
 
@@ -22,7 +21,7 @@ def time(args: argparse.Namespace) -> None:
     from pycaffe_lite.plan.profiling import profile
 
     options.choose_device(args)
-    phase = args.phase or ("TEST" if is_cfg(args.model) or is_config(args.model) else "TRAIN")
+    phase = args.phase or ("TEST" if format_of(args.model).has_training_form else "TRAIN")
     net = load(args.model, args.weights, phase=phase, level=args.level, stages=args.stage, keep=[])
     if phase == "TRAIN" and not args.phase and not any(net.blob_loss_weights.values()):
         net = load(args.model, args.weights, level=args.level, stages=args.stage, keep=[])

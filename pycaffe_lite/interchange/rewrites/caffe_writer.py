@@ -1,7 +1,5 @@
 """Writing a net as a deploy prototxt and its weights, for other Caffes to read."""
 
-from typing import Any
-
 from pycaffe_lite.formats.atomic import atomic_write
 from pycaffe_lite.formats.prototxt import to_text
 from pycaffe_lite.formats.weights import SavedLayer, write_weights
@@ -31,13 +29,13 @@ def write_caffe(net: Net, prototxt: PathLike, weights: PathLike) -> None:
         note = f"Stock Caffe cannot run this net. It needs {', '.join(needs)}."
         logger.warning(note)
         text = f"# {note}\n{text}"
-    layers = [SavedLayer(param.name, param.type, param.bottom, param.top, arrays) for param, arrays in parts]
+    layers = [SavedLayer(each.name, each.type, each.bottom, each.top, arrays, settings=each) for each, arrays in parts]
     with atomic_write(prototxt) as temporary:
         temporary.write_bytes(text.encode())
         write_weights(weights, net.name, layers)
 
 
-def _need(param: Any) -> str:
+def _need(param: caffe_pb2.LayerParameter) -> str:
     settings = f" with {' and '.join(added_fields(param))}" if param.type in STOCK_TYPES else ""
     home = "pycaffe-lite" if added_fields(param) else _FORK_OF.get(param.type, "pycaffe-lite")
     return f"{param.type}{settings} (from {home})"

@@ -1,12 +1,11 @@
 """Folding BatchNorm, Scale and Bias into the weights of the layer before them."""
 
-from typing import Any
-
 import numpy as np
 
 from pycaffe_lite.blob import Blob
 from pycaffe_lite.interchange.builder import LayerAndWeights
 from pycaffe_lite.interchange.rewrites.parts import assemble, take_apart
+from pycaffe_lite.layers.base import Layer
 from pycaffe_lite.layers.batch_norm import BatchNorm, Normalization
 from pycaffe_lite.layers.convolution import Deconvolution, Filtering
 from pycaffe_lite.layers.products import InnerProduct
@@ -21,22 +20,22 @@ def statistics(layer: Normalization) -> list[np.ndarray]:
         return [*(arrays[2:] or (zeros, ones)), *arrays[:2]]
     if layer.tail.gain:
         return [*arrays[:2], *arrays[3:]]
-    share = 1 / arrays[2] if arrays[2].any() else 0
-    return [arrays[0] * share, arrays[1] * share, ones, zeros]
+    factor = 1 / arrays[2] if arrays[2].any() else 0
+    return [arrays[0] * factor, arrays[1] * factor, ones, zeros]
 
 
 def fold_batchnorm(net: Net) -> Net:
     """A new net. A layer is folded only if it alone reads a convolution's or an inner product's top."""
     parts: list[LayerAndWeights] = []
-    makers: dict[Blob, tuple[Any, LayerAndWeights]] = {}
+    makers: dict[Blob, tuple[Layer, LayerAndWeights]] = {}
     for node, part in take_apart(net):
-        maker = [makers.pop(blob, None) for blob in node.bottom][:1]
+        sources = [makers.pop(blob, None) for blob in node.bottom]  # once read, a top cannot be changed
         if part is None:
             continue
-        if maker and maker[0] and node.layer.is_channel_affine:
-            _fold(*maker[0], *_gain_and_bias(node.layer))
-            maker[0][1].param.top[:] = part.param.top
-            makers[node.top[0]] = maker[0]
+        if node.layer.is_channel_affine and sources[0]:
+            layer, target = makers[node.top[0]] = sources[0]
+            _fold(layer, target, *_gain_and_bias(node.layer))
+            target.param.top[:] = part.param.top
             continue
         parts.append(part)
         is_filtering = isinstance(node.layer, Filtering) and len(node.top) == 1 and node.layer.axis == 1
@@ -45,20 +44,20 @@ def fold_batchnorm(net: Net) -> Net:
     return assemble(net.name, parts)
 
 
-def _gain_and_bias(layer: Any) -> tuple[np.ndarray, Any]:
+def _gain_and_bias(layer: Layer) -> tuple[np.ndarray, np.ndarray]:
     if isinstance(layer, Normalization):
         mean, variance, gain, bias = statistics(layer)
         gain = gain / np.sqrt(variance + layer.eps)
         return gain, bias - mean * gain
     first, *others = (blob.read() for blob in layer.blobs)
-    return (np.ones_like(first), first) if layer.type == "Bias" else (first, sum(others))
+    return (np.ones_like(first), first) if layer.type == "Bias" else (first, sum(others, np.zeros_like(first)))
 
 
-def _fold(layer: Any, part: LayerAndWeights, gain: np.ndarray, bias: Any) -> None:
+def _fold(layer: Layer, part: LayerAndWeights, gain: np.ndarray, bias: np.ndarray) -> None:
     weight, *old_bias = part.arrays
     is_dense = isinstance(layer, InnerProduct)
     settings = part.param.inner_product_param if is_dense else part.param.convolution_param
-    if is_dense and settings.transpose:
+    if is_dense and part.param.inner_product_param.transpose:
         folded = weight * gain
     elif isinstance(layer, Deconvolution):
         by_group = weight.reshape(layer.groups, -1, weight.shape[1], weight[0, 0].size)

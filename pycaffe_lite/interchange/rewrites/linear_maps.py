@@ -1,10 +1,10 @@
 """What layers do along each side of an image, as numbers that another format's operators can be given."""
 
-from typing import Any
-
 import numpy as np
 
 from pycaffe_lite.kernels.geometry import Window
+from pycaffe_lite.layers.resizing import Separable, Upsample
+from pycaffe_lite.plan.wiring import Node
 from pycaffe_lite.tensor import Shape
 
 
@@ -19,14 +19,13 @@ def window_areas(window: Window, image: Shape, output: Shape, pad_end: Shape, di
     return np.outer(*sides)
 
 
-def side_matrix(node: Any, axis: int) -> np.ndarray:
+def side_matrix(node: Node, axis: int) -> np.ndarray:
     """(new, old) for the height (axis 2) or width (3) of an Interp, a Resample or an averaging AdaptivePooling."""
     layer, old, new = node.layer, node.bottom[0].shape[axis], node.top[0].shape[axis]
     matrix, rows = np.zeros((new, old), np.float32), np.arange(new)
-    if layer.type == "AdaptivePooling":
-        inside = (np.arange(old) >= rows[:, None] * old // new) & (
-            np.arange(old) < -(-(rows[:, None] + 1) * old // new)
-        )
+    if not isinstance(layer, Separable):
+        starts, ends = rows * old // new, -(-(rows + 1) * old // new)
+        inside = (starts[:, None] <= np.arange(old)) & (np.arange(old) < ends[:, None])
         return (inside / inside.sum(axis=1, keepdims=True)).astype(np.float32)
     columns = layer.cropped(np.broadcast_to(np.arange(old), (1, 1, old, old)))[0, 0, 0]
     pixels, weights = layer.taps(len(columns), new, axis - 2)
@@ -34,11 +33,12 @@ def side_matrix(node: Any, axis: int) -> np.ndarray:
     return matrix
 
 
-def repeats(node: Any) -> tuple[int, ...] | None:
+def repeats(node: Node) -> tuple[int, ...] | None:
     """How often an Upsample or a Resample repeats each row and each column, if that is all it does."""
     layer, old, new = node.layer, node.bottom[0].shape[2:], node.top[0].shape[2:]
-    if layer.type == "Upsample":
+    if isinstance(layer, Upsample):
         return None if layer.unpools else layer.scales
+    assert isinstance(layer, Separable)
     counts = tuple(size // before for size, before in zip(new, old))
     for axis, count in enumerate(counts):
         if not np.array_equal(layer.taps(old[axis], new[axis], axis)[0], [np.arange(old[axis]).repeat(count)]):

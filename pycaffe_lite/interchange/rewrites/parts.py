@@ -1,18 +1,16 @@
 """A built net taken apart into layers and arrays that can be rewritten, and put together again."""
 
-from typing import Any
-
 from pycaffe_lite.interchange.builder import LayerAndWeights
 from pycaffe_lite.net import Net
+from pycaffe_lite.plan.wiring import Node
 from pycaffe_lite.proto import caffe_pb2
 
 
-def take_apart(net: Net) -> list[tuple[Any, LayerAndWeights | None]]:
+def take_apart(net: Net) -> list[tuple[Node, LayerAndWeights | None]]:
     """Each node with a copy of its layer, or with None if it is a Split that the net inserted."""
-    with net.plan.loans:  # takes in what the user has written to the parameters
-        net.reshape()
+    net.reshape()
     originals: dict[str, str] = {}
-    parts: list[tuple[Any, LayerAndWeights | None]] = []
+    parts: list[tuple[Node, LayerAndWeights | None]] = []
     for node in net.plan.nodes:
         param = caffe_pb2.LayerParameter()
         param.CopyFrom(node.layer.param)

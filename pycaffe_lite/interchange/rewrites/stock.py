@@ -1,11 +1,10 @@
 """Rewriting a net in the layers of BVLC Caffe 1.0, which every Caffe and chip toolchain reads."""
 
-from typing import Any
-
 from pycaffe_lite.interchange.builder import LayerAndWeights, NetBuilder
 from pycaffe_lite.interchange.rewrites.parts import take_apart
 from pycaffe_lite.interchange.rewrites.stock_rewrites import REWRITES
 from pycaffe_lite.net import Net
+from pycaffe_lite.proto.caffe_pb2 import LayerParameter
 
 STOCK_TYPES = frozenset(
     """AbsVal ArgMax BNLL BatchNorm BatchReindex Bias Concat Convolution Crop Deconvolution Dropout ELU Eltwise Embed
@@ -16,7 +15,7 @@ _LATER_FIELDS = {"round_mode", "scale_train", "scale_bias", "scale_filler"}
 _FIRST_FORK_FIELD = 1000
 
 
-def added_fields(param: Any) -> list[str]:
+def added_fields(param: LayerParameter) -> list[str]:
     """The settings of a layer that Caffe 1.0's schema lacks."""
     messages = [value for field, value in param.ListFields() if field.name.endswith("_param")]
     return [
@@ -29,7 +28,7 @@ def added_fields(param: Any) -> list[str]:
     ]
 
 
-def is_stock(param: Any) -> bool:
+def is_stock(param: LayerParameter) -> bool:
     return param.type in STOCK_TYPES and not added_fields(param)
 
 
@@ -53,7 +52,7 @@ def _rewrite(net: Net, kept_types: set[str]) -> list[LayerAndWeights]:
         builder.scope, builder.origin, first = param.name, param.origin, len(builder.layers)
         top = None
         if not is_stock(param) and param.type in REWRITES and param.type not in kept_types and len(names) == 1:
-            top = REWRITES[param.type](builder, node, *param.bottom)
+            top = REWRITES[param.type](builder, node.layer, node, *param.bottom)
         if top is None:
             del builder.layers[first:]
             param.top[:] = [current.get(name, name) if name in in_place else name for name in names]

@@ -1,6 +1,6 @@
 """Layers that Caffe 1.0 lacks, in those that it has.
 
-A function takes the builder, the net's node and its bottoms' names, and returns its top's name, or None if it cannot.
+A function takes the builder, a layer, its node and its bottoms' names. It returns the top's name, or None if it cannot.
 """
 
 import math
@@ -12,23 +12,33 @@ import numpy as np
 from pycaffe_lite.interchange.builder import NetBuilder, pairs, window_fields
 from pycaffe_lite.interchange.rewrites.folding import statistics
 from pycaffe_lite.interchange.rewrites.linear_maps import repeats, side_matrix, window_areas
-from pycaffe_lite.layers.pooling import AVE, pooled_size
+from pycaffe_lite.layers.arithmetic import Binary
+from pycaffe_lite.layers.base import Layer
+from pycaffe_lite.layers.batch_norm import Normalization
+from pycaffe_lite.layers.convolution import Deconvolution, Filtering
+from pycaffe_lite.layers.cropping import Cut, Pad
+from pycaffe_lite.layers.detection.yolo import Yolo
+from pycaffe_lite.layers.normalization import LayerNorm, Normalize, Standardize
+from pycaffe_lite.layers.pooling import AVE, AdaptivePooling, Pooling, pooled_size
+from pycaffe_lite.layers.reduction import Reduce
+from pycaffe_lite.layers.reshaping import DarknetReorg, Permute, ShuffleChannel
+from pycaffe_lite.plan.wiring import Node
 from pycaffe_lite.tensor import Shape
 
 LONGEST_MATRIX = 2048  # the side of a dense matrix that stands in for a cheaper operation
 FAR = 1e30  # a limit beyond this is no limit
-Node = Any  # a wiring.Node, whose layer is of the class that the function is for
+LARGEST_PAD_VALUE = 1e3  # a larger one would swamp the data that it is added to
 Rewrite = Callable[..., str | None]
 
 REWRITES: dict[str, Rewrite] = {
-    "Clip": lambda s, node, x: _clip(s, x, *node.layer.arguments),
-    "Dropout": lambda s, node, x: s.affine(x, node.layer.scale),
-    "HardSigmoid": lambda s, node, x: _clip(s, s.affine(x, *node.layer.arguments), 0, 1),
-    "HardSwish": lambda s, node, x: _combine(s, "PROD", x, REWRITES["HardSigmoid"](s, node, x)),
-    "Mish": lambda s, node, x: _combine(s, "PROD", x, s.add("TanH", s.add("BNLL", x))),
-    "ReLU6": lambda s, node, x: _at_most(s, s.add("ReLU", x, relu={"negative_slope": node.layer.arguments[0]}), 6),
-    "Swish": lambda s, node, x: _combine(s, "PROD", x, s.add("Sigmoid", s.affine(x, *node.layer.arguments))),
-    "Axpy": lambda s, node, a, x, y: _combine(s, "SUM", _broadcast(s, "Scale", x, a, node.layer.gain_shape), y),
+    "Clip": lambda s, layer, node, x: _clip(s, x, *layer.arguments),
+    "Dropout": lambda s, layer, node, x: s.affine(x, layer.scale),
+    "HardSigmoid": lambda s, layer, node, x: _clip(s, s.affine(x, *layer.arguments), 0, 1),
+    "HardSwish": lambda s, layer, node, x: _combine(s, "PROD", x, _clip(s, s.affine(x, *layer.arguments), 0, 1)),
+    "Mish": lambda s, layer, node, x: _combine(s, "PROD", x, s.add("TanH", s.add("BNLL", x))),
+    "ReLU6": lambda s, layer, node, x: _at_most(s, s.add("ReLU", x, relu={"negative_slope": layer.arguments[0]}), 6),
+    "Swish": lambda s, layer, node, x: _combine(s, "PROD", x, s.add("Sigmoid", s.affine(x, *layer.arguments))),
+    "Axpy": lambda s, layer, node, a, x, y: _combine(s, "SUM", _broadcast(s, "Scale", x, a, layer.gain_shape), y),
 }
 
 
@@ -40,7 +50,7 @@ def rewrites(*types: str) -> Callable[[Rewrite], Rewrite]:
     return add
 
 
-def _combine(s: NetBuilder, operation: str, *xs: Any) -> str:
+def _combine(s: NetBuilder, operation: str, *xs: str) -> str:
     return s.add("Eltwise", *xs, eltwise={"operation": operation})
 
 
@@ -62,7 +72,7 @@ def _trim(s: NetBuilder, x: str, starts: Sequence[int], sizes: Sequence[int]) ->
     for axis, start, size in zip(range(len(s.shapes[x]) - len(sizes), len(s.shapes[x])), starts, sizes):
         if points := [point for point in (start, start + size) if 0 < point < s.shapes[x][axis]]:
             parts = s.add("Slice", x, tops=len(points) + 1, slice={"axis": axis, "slice_point": points})
-            x = parts.pop(start > 0)
+            x = parts.pop(1 if start else 0)
             s.add("Silence", *parts, tops=0)
     return x
 
@@ -85,22 +95,18 @@ def _filter(s: NetBuilder, kind: str, x: str, weight: np.ndarray, group: int = 1
 def _along(s: NetBuilder, x: str, axis: int, matrix: np.ndarray) -> str:
     """Multiplies one axis by a (new, old) matrix."""
     shape = s.shapes[x]
-    images = (
-        x
-        if (axis, len(shape)) == (1, 4)
-        else s.reshape(x, [math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :]), 1])
-    )
-    return s.reshape(
-        _filter(s, "Convolution", images, matrix[..., None, None]), [*shape[:axis], len(matrix), *shape[axis + 1 :]]
-    )
+    if (axis, len(shape)) != (1, 4):
+        x = s.reshape(x, [math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :]), 1])
+    y = _filter(s, "Convolution", x, matrix[..., None, None])
+    return s.reshape(y, [*shape[:axis], len(matrix), *shape[axis + 1 :]])
 
 
 @rewrites("Convolution", "DepthwiseConvolution", "ConvolutionDepthwise", "Deconvolution")
-def convolution(s: NetBuilder, node: Node, x: str) -> str:
+def convolution(s: NetBuilder, layer: Filtering, node: Node, x: str) -> str:
     """Uneven pads become even ones that give more than is wanted, and the rest is cut off."""
-    layer, window, sizes = node.layer, node.layer.window, node.top[0].shape[node.layer.axis + 1 :]
+    window, sizes = layer.window, node.top[0].shape[layer.axis + 1 :]
     arrays, kernel = [blob.read() for blob in layer.blobs], window.size
-    if layer.type == "Deconvolution":
+    if isinstance(layer, Deconvolution):
         pad = [
             max(0, min(before, end - more)) for before, end, more in zip(window.pad, layer.pad_end, layer.output_pad)
         ]
@@ -117,20 +123,16 @@ def convolution(s: NetBuilder, node: Node, x: str) -> str:
         pad = [before + start * step for before, start, step in zip(window.pad, starts, window.stride)]
     settings = {"num_output": layer.outputs, "group": layer.groups, "bias_term": len(arrays) > 1}
     settings |= window_fields(kernel=kernel, stride=window.stride, pad=pad, dilation=window.dilation)
-    settings["axis"] = None if layer.axis == 1 else layer.axis
+    if layer.axis != 1:
+        settings["axis"] = layer.axis
     kind = "Deconvolution" if layer.type == "Deconvolution" else "Convolution"
     return _trim(s, s.add(kind, x, arrays=arrays, convolution=settings), starts, sizes)
 
 
 @rewrites("Pooling")
-def pooling(s: NetBuilder, node: Node, x: str) -> str | None:
+def pooling(s: NetBuilder, layer: Pooling, node: Node, x: str) -> str | None:
     """Caffe 1.0 rounds up and pads evenly. A pad longer by whole strides gives windows to spare, which are cut off."""
-    layer, image, sizes, param = (
-        node.layer,
-        node.bottom[0].shape[2:],
-        node.top[0].shape[2:],
-        node.layer.param.pooling_param,
-    )
+    image, sizes, param = node.bottom[0].shape[2:], node.top[0].shape[2:], layer.param.pooling_param
     if param.global_pooling:
         return s.add("Pooling", x, pooling={"pool": param.pool, "global_pooling": True})
     window, starts = layer.window, np.zeros(2, int)
@@ -149,16 +151,16 @@ def pooling(s: NetBuilder, node: Node, x: str) -> str | None:
 
 
 @rewrites("BatchNorm", "BN")
-def batch_norm(s: NetBuilder, node: Node, x: str) -> str:
-    mean, variance, gain, bias = statistics(node.layer)
-    settings = {"eps": node.layer.eps, "use_global_stats": node.layer.frozen}
+def batch_norm(s: NetBuilder, layer: Normalization, node: Node, x: str) -> str:
+    mean, variance, gain, bias = statistics(layer)
+    settings = {"eps": layer.eps, "use_global_stats": layer.frozen}
     return _scale(s, s.add("BatchNorm", x, arrays=[mean, variance, [1]], batch_norm=settings), gain, bias)
 
 
 @rewrites("GELU")
-def gelu(s: NetBuilder, node: Node, x: str) -> str:
+def gelu(s: NetBuilder, layer: Layer, node: Node, x: str) -> str:
     """x * sigmoid(x * a polynomial in x²): the formula with tanh, or a fit within 1e-4 of the exact one."""
-    is_tanh = node.layer.param.gelu_param.approximate
+    is_tanh = layer.param.gelu_param.approximate
     *lower, highest = (1.5957691216, 0.0713548163) if is_tanh else (1.5950157, 0.0740113, -0.00070303)
     near = _clip(s, x, -6, 6)  # beyond which the sigmoid is 0 or 1
     square = s.affine(near, power=2)
@@ -178,16 +180,17 @@ def _tiled(s: NetBuilder, x: str, aligned: Shape, shape: Shape) -> str:
 def _broadcast(s: NetBuilder, kind: str, x: str, operand: str, aligned: Shape, has_batch: bool = True) -> str:
     """A Scale or a Bias with two bottoms. `aligned` is the operand's shape on the axes of `x`."""
     shape = s.shapes[x]
-    used = [axis for axis, size in enumerate(aligned) if size != 1 or (has_batch and axis == 0)] or [0]
-    first, end = used[0], used[-1] + 1
+    used = [axis for axis, size in enumerate(aligned) if size != 1 or (has_batch and axis == 0)]
+    first, end = (used[0], used[-1] + 1) if used else (0, 0)  # an operand with no axes fits any batch
     block = _tiled(s, operand, aligned[first:end], shape[first:end])
-    settings: dict[str, Any] = {kind.lower(): {"axis": first}}
-    return s.add(kind, x, block, **settings)
+    if kind == "Bias":
+        return s.add(kind, x, block, bias={"axis": first})
+    return s.add(kind, x, block, scale={"axis": first})
 
 
 @rewrites("Binary")
-def binary(s: NetBuilder, node: Node, *xs: str) -> str | None:
-    param, shape = node.layer.param.binary_param, node.top[0].shape
+def binary(s: NetBuilder, layer: Binary, node: Node, *xs: str) -> str | None:
+    param, shape = layer.param.binary_param, node.top[0].shape
     name = param.Operation.Name(param.operation)
     if len(xs) == 1:
         return _with_scalar(s, name, xs[0], param.scalar, param.reverse)
@@ -195,8 +198,8 @@ def binary(s: NetBuilder, node: Node, *xs: str) -> str | None:
         return None
     constants = {part.param.top[0] for part in s.layers if part.param.type == "Parameter"}
     (a, a_shape, a_varies), (b, b_shape, b_varies) = [
-        (x, aligned, x not in constants) for x, aligned in zip(xs, node.layer.shapes)
-    ][node.layer.order]
+        (x, aligned, x not in constants) for x, aligned in zip(xs, layer.shapes)
+    ][layer.order]
     b = s.affine(b, -1) if name in ("SUB", "MIN") else s.affine(b, power=-1) if name == "DIV" else b
     if name in ("MAX", "MIN"):
         a = _tiled(s, s.affine(a, -1) if name == "MIN" else a, a_shape, shape)
@@ -225,14 +228,18 @@ def _with_scalar(s: NetBuilder, name: str, x: str, scalar: float, reverse: bool)
 
 
 @rewrites("Reduce")
-def reduce(s: NetBuilder, node: Node, x: str) -> str | None:
+def reduce(s: NetBuilder, layer: Reduce, node: Node, x: str) -> str | None:
     """Each axis is pooled in turn."""
-    layer, shape = node.layer, list(node.bottom[0].shape)
+    shape = list(node.bottom[0].shape)
     if layer.operation == "PROD":
         return None
     sign = -1 if layer.operation == "MIN" else 1
-    if layer.operation in ("ASUM", "SUMSQ", "MIN"):
-        x = s.add("AbsVal", x) if layer.operation == "ASUM" else s.affine(x, sign, power=1 if sign < 0 else 2)
+    if layer.operation == "ASUM":
+        x = s.add("AbsVal", x)
+    elif layer.operation == "SUMSQ":
+        x = s.affine(x, power=2)
+    elif layer.operation == "MIN":
+        x = s.affine(x, -1)
     is_extreme, factor = layer.operation in ("MAX", "MIN"), sign * layer.param.reduce_param.coeff
     for axis in layer.axes:
         x = s.reshape(x, [math.prod(shape[:axis]), 1, shape[axis], math.prod(shape[axis + 1 :])])
@@ -249,33 +256,50 @@ def _unit(s: NetBuilder, x: str, eps: float, scale: float = 1) -> str:
 
 
 @rewrites("Standardize")
-def standardize(s: NetBuilder, node: Node, x: str) -> str:
-    groups = math.prod(node.layer.groups)
+def standardize(s: NetBuilder, layer: Standardize, node: Node, x: str) -> str:
+    groups = math.prod(layer.groups)
     rows = s.add("MVN", s.reshape(x, [groups, 1, node.top[0].count // groups, 1]), mvn={"normalize_variance": False})
-    return s.reshape(_unit(s, rows, node.layer.param.standardize_param.eps), node.top[0].shape)
+    return s.reshape(_unit(s, rows, layer.param.standardize_param.eps), node.top[0].shape)
+
+
+@rewrites("LayerNorm")
+def layer_norm(s: NetBuilder, layer: LayerNorm, node: Node, x: str) -> str:
+    """The normalised axes become channels, which a 1 x 1 filter averages."""
+    shape, first, count = node.top[0].shape, layer.axes.start, math.prod(layer.sizes)
+    grouped = math.prod(shape[:first]), count, math.prod(shape[layer.axes.stop :]), 1
+
+    def spread(values: str) -> str:
+        return _tiled(s, values, s.shapes[values], grouped)
+
+    x, averages = s.reshape(x, grouped), np.full((1, count), 1 / count)
+    centred = _combine(s, "SUM", x, spread(_along(s, x, 1, -averages)))
+    variance = _along(s, s.affine(centred, power=2), 1, averages)
+    inverse = s.affine(variance, 1, layer.param.layer_norm_param.eps, -0.5)
+    y = s.reshape(_combine(s, "PROD", centred, spread(inverse)), shape)
+    return _scale(s, y, *(blob.read() for blob in layer.blobs), axis=first) if layer.blobs else y
 
 
 @rewrites("Normalize")
-def normalize(s: NetBuilder, node: Node, x: str) -> str:
-    param, shape = node.layer.param.norm_param, node.top[0].shape
+def normalize(s: NetBuilder, layer: Normalize, node: Node, x: str) -> str:
+    param, shape = layer.param.norm_param, node.top[0].shape
     if param.across_spatial:
         y = _unit(s, x, param.eps, node.top[0].count_from(1))
     else:
         inverse = s.affine(_along(s, s.affine(x, power=2), 1, np.ones((1, shape[1]))), 1, param.eps, -0.5)
         y = _combine(s, "PROD", x, _tiled(s, inverse, s.shapes[inverse], shape))
-    return _scale(s, y, np.broadcast_to(node.layer.gain.read(), shape[1]))
+    return _scale(s, y, np.broadcast_to(layer.gain.read(), shape[1]))
 
 
 @rewrites("ShuffleChannel")
-def shuffle_channel(s: NetBuilder, node: Node, x: str) -> str | None:
+def shuffle_channel(s: NetBuilder, layer: ShuffleChannel, node: Node, x: str) -> str | None:
     channels = node.top[0].shape[1]
-    order = np.arange(channels).reshape(node.layer.groups, -1).T.ravel()
+    order = np.arange(channels).reshape(layer.groups, -1).T.ravel()
     return _along(s, x, 1, np.eye(channels, dtype=np.float32)[order]) if channels <= LONGEST_MATRIX else None
 
 
 @rewrites("Permute")
-def permute(s: NetBuilder, node: Node, x: str) -> str | None:
-    order, shape = node.layer.order, node.bottom[0].shape
+def permute(s: NetBuilder, layer: Permute, node: Node, x: str) -> str | None:
+    order, shape = layer.order, node.bottom[0].shape
     long_axes = [axis for axis in order if shape[axis] != 1 or axis == 0]
     if long_axes == sorted(long_axes):
         return s.reshape(x, node.top[0].shape)
@@ -289,8 +313,8 @@ def permute(s: NetBuilder, node: Node, x: str) -> str | None:
 
 
 @rewrites("Cut")
-def cut(s: NetBuilder, node: Node, x: str) -> str | None:
-    kept = [range(size)[part] for size, part in zip(node.bottom[0].shape, node.layer.region)]
+def cut(s: NetBuilder, layer: Cut, node: Node, x: str) -> str | None:
+    kept = [range(size)[part] for size, part in zip(node.bottom[0].shape, layer.region)]
     if not all(kept):
         return None
     lows = [min(part[0], part[-1]) for part in kept]
@@ -306,10 +330,10 @@ def cut(s: NetBuilder, node: Node, x: str) -> str | None:
 
 
 @rewrites("Pad")
-def pad(s: NetBuilder, node: Node, x: str) -> str | None:
-    param, pads, shape = node.layer.param.pad_param, node.layer.pads, node.bottom[0].shape
+def pad(s: NetBuilder, layer: Pad, node: Node, x: str) -> str | None:
+    param, pads, shape = layer.param.pad_param, layer.pads, node.bottom[0].shape
     value = param.value if param.mode == param.CONSTANT else 0
-    if abs(value) > 1e3 or any(pads[0]):  # a large value would swamp the data that it is added to
+    if abs(value) > LARGEST_PAD_VALUE or any(pads[0]):
         return None
     x = s.affine(x, 1, -value) if value else x
     if param.mode == param.CONSTANT and len(shape) == 4 and not any(pads[1]):
@@ -325,20 +349,27 @@ def pad(s: NetBuilder, node: Node, x: str) -> str | None:
     return s.affine(x, 1, value) if value else x
 
 
-@rewrites("Upsample", "Resample", "Interp", "AdaptivePooling")
-def resize(s: NetBuilder, node: Node, x: str, *model: str) -> str | None:
-    layer, (_, channels, *old), new = node.layer, node.bottom[0].shape, node.top[0].shape[2:]
+@rewrites("Upsample", "Resample", "Interp")
+def resize(s: NetBuilder, layer: Layer, node: Node, x: str, *model: str) -> str | None:
     if model:
         s.add("Silence", *model, tops=0)
-    if layer.type == "AdaptivePooling":
-        if not any(size % count for size, count in zip(old, new)):
-            kernel = [size // count for size, count in zip(old, new)]
-            return s.add("Pooling", x, pooling={"pool": layer.method} | pairs(kernel=kernel, stride=kernel))
-        if layer.method != AVE:
-            return None
-    elif counts := repeats(node):
+    if counts := repeats(node):
+        channels = s.shapes[x][1]
         return _filter(s, "Deconvolution", x, np.ones((channels, 1, *counts)), channels, stride=counts)
-    if layer.type == "Upsample" or max(*old, *new) > LONGEST_MATRIX:
+    return None if layer.type == "Upsample" else _by_side_matrices(s, node, x)
+
+
+@rewrites("AdaptivePooling")
+def adaptive_pooling(s: NetBuilder, layer: AdaptivePooling, node: Node, x: str) -> str | None:
+    old, new = node.bottom[0].shape[2:], node.top[0].shape[2:]
+    if any(size % count for size, count in zip(old, new)):
+        return _by_side_matrices(s, node, x) if layer.method == AVE else None
+    kernel = [size // count for size, count in zip(old, new)]
+    return s.add("Pooling", x, pooling={"pool": layer.method} | pairs(kernel=kernel, stride=kernel))
+
+
+def _by_side_matrices(s: NetBuilder, node: Node, x: str) -> str | None:
+    if max(*node.bottom[0].shape[2:], *node.top[0].shape[2:]) > LONGEST_MATRIX:
         return None
     return _along(s, _along(s, x, 3, side_matrix(node, 3)), 2, side_matrix(node, 2))
 
@@ -355,21 +386,21 @@ def _blocks(s: NetBuilder, x: str, side: int, to_depth: bool, blocks_first: bool
 
 
 @rewrites("PixelShuffle")
-def pixel_shuffle(s: NetBuilder, node: Node, x: str) -> str:
-    param = node.layer.param.pixel_shuffle_param
+def pixel_shuffle(s: NetBuilder, layer: Layer, node: Node, x: str) -> str:
+    param = layer.param.pixel_shuffle_param
     return _blocks(s, x, param.factor, param.inverse, param.blocks_first)
 
 
 @rewrites("DarknetReorg")
-def reorg(s: NetBuilder, node: Node, x: str) -> str:
-    images, channels, height, side, width, _ = node.layer.split
+def reorg(s: NetBuilder, layer: DarknetReorg, node: Node, x: str) -> str:
+    images, channels, height, side, width, _ = layer.split
     x = s.reshape(x, (images, channels, height * side, width * side))
     return s.reshape(_blocks(s, x, side, to_depth=True, blocks_first=True), node.top[0].shape)
 
 
 @rewrites("Yolo")
-def yolo(s: NetBuilder, node: Node, x: str) -> str:
-    head, (images, _, rows, columns) = node.layer.head, node.top[0].shape
+def yolo(s: NetBuilder, layer: Yolo, node: Node, x: str) -> str:
+    head, (images, _, rows, columns) = layer.head, node.top[0].shape
     squashes, gain, bias = head.terms().reshape(3, -1)
     squashed = s.frozen(_scale(s, s.add("Sigmoid", x), squashes * gain, bias))
     y = _combine(s, "SUM", squashed, s.frozen(_scale(s, x, (1 - squashes) * gain)))

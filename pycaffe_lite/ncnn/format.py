@@ -1,0 +1,35 @@
+"""ncnn's entry in the table of formats."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from pycaffe_lite.interchange.format_table import WriteOptions, Written
+from pycaffe_lite.interchange.loading import read_back
+from pycaffe_lite.ncnn.reader import read_ncnn
+from pycaffe_lite.net import Net
+from pycaffe_lite.proto import caffe_pb2
+from pycaffe_lite.support.paths import PathLike
+
+
+def read_graph(path: PathLike, training: bool) -> caffe_pb2.NetParameter:
+    return read_ncnn(path)[0]
+
+
+def load(
+    path: PathLike, weights: PathLike | None, phase: int | str, input_shape: Sequence[int] | None, **options: Any
+) -> Net:
+    if Path(weights or "").suffix.lower() in (".caffemodel", ".h5"):  # as fine-tuning saves them
+        return Net(read_ncnn(path, None, input_shape)[0], phase, weights=weights, **options)
+    param, stored = read_ncnn(path, weights, input_shape)
+    net = Net(param, phase, **options)
+    if stored:
+        net._load(stored, weights)
+    return net
+
+
+def write(net: Net, files: list[Path], options: WriteOptions) -> Written:
+    from pycaffe_lite.ncnn.writer import write_ncnn  # loading has no need of it
+
+    write_ncnn(net, files[0], half=options.half)
+    return read_back(*files)

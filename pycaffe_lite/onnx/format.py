@@ -1,0 +1,39 @@
+"""ONNX's entry in the table of formats."""
+
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import onnx
+
+from pycaffe_lite.interchange.format_table import WriteOptions, Written
+from pycaffe_lite.net import Net
+from pycaffe_lite.onnx.reader import read_onnx
+from pycaffe_lite.proto import caffe_pb2
+from pycaffe_lite.support.paths import PathLike
+
+
+def read_graph(path: PathLike, training: bool) -> caffe_pb2.NetParameter:
+    return read_onnx(path, None)[0]
+
+
+def load(
+    path: PathLike, weights: PathLike | None, phase: int | str, input_shape: Sequence[int] | None, **options: Any
+) -> Net:
+    param, stored = read_onnx(path, input_shape)
+    net = Net(param, phase, **options)
+    net._load(stored, path)
+    if weights is not None:
+        net.copy_from(weights)
+    return net
+
+
+def write(net: Net, files: list[Path], options: WriteOptions) -> Written:
+    """The file is checked on ONNX Runtime."""
+    from pycaffe_lite.onnx.writer import run_onnx, write_onnx  # loading has no need of them
+
+    write_onnx(net, files[0], open_batch=options.open_batch)
+    inputs = onnx.load(files[0], format="protobuf").graph.input
+    open_inputs = [each.name for each in inputs if any(dim.dim_param for dim in each.type.tensor_type.shape.dim[:1])]
+    return Written(functools.partial(run_onnx, files[0]), open_inputs)
