@@ -24,7 +24,8 @@ def _compare(job: int, scratch: Floats, differs: Ints, a: Ints, b: Ints, words: 
 def comparer(a: np.ndarray, b: np.ndarray) -> Callable[[], bool]:
     """For two flat float32 arrays of one size. The kernel takes pairs of floats, so the last is compared here."""
     program, differs, words = Program(), table([0]), a.size // 2
-    program.add(_compare, ceil_div(words, JOB_WORDS), (differs, a, b, words), scratch=0)
+    pairs = (array[: 2 * words].view(np.int64) for array in (a, b))
+    program.add(_compare, ceil_div(words, JOB_WORDS), (differs, *pairs, words), scratch=0)
 
     def are_equal() -> bool:
         differs[0] = 0
