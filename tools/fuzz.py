@@ -22,16 +22,16 @@ import sys
 import tempfile
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, MutableSequence, Sequence
 from pathlib import Path
-from typing import Any
 
 import h5py
 import numpy as np
+from google.protobuf.message import Message
 from PIL import Image
 
 import pycaffe_lite as caffe
-from pycaffe_lite import cli, net_spec, tensor
+from pycaffe_lite import cli, net_spec
 from pycaffe_lite.darknet.batches import DetectionBatches
 from pycaffe_lite.darknet.files import DataFile
 from pycaffe_lite.darknet.inference import head_sections
@@ -52,6 +52,7 @@ from pycaffe_lite.onnx.writer import write_onnx
 from pycaffe_lite.proto import caffe_pb2
 from pycaffe_lite.solvers import training_log
 from pycaffe_lite.support.log import GlogFormatter, logger
+from pycaffe_lite.tensor import shapes
 
 HANG_SECONDS = 120
 MEMORY_BYTES = 64 << 20  # the machine that the product is told it has, so that large cases are refused and not run
@@ -142,6 +143,8 @@ def make_project() -> None:
     Path("a-labels-idx1-ubyte.gz").write_bytes(gzip.compress(struct.pack(">2I", 0x801, 4) + bytes([0, 1, 2, 0])))
     for kind in "png", "jpg", "bmp":
         Image.fromarray(pixels[0].transpose(1, 2, 0)).save(f"a.{kind}")
+    for kind in "png", "tif":
+        Image.fromarray(pixels[0, 0] * np.uint16(257)).save(f"deep.{kind}", compression="tiff_lzw")
     Path("list").write_text("a.png 0\na.jpg 1\na.bmp 2\n")
     Path("windows").write_text("# 0\na.png\n3\n6\n6\n2\n1 0.9 0 0 4 4\n0 0.1 1 1 5 5\n")
     Path("parts").write_text("part.h5\n")
@@ -218,6 +221,8 @@ READERS: dict[str, tuple[list[str], Callable[[], object]]] = {
     "state": (["run_iter_2.solverstate"], resume("run_iter_2.solverstate")),
     "state-hdf5": (["run_iter_2.solverstate.h5"], resume("run_iter_2.solverstate.h5")),
     "mean": (["mean"], train("lmdb")),
+    "lmdb": (["db/data.mdb"], train("lmdb")),
+    "deep-pictures": (["deep.png", "deep.tif"], lambda: [caffe.io.load_image(f"deep.{end}") for end in ("png", "tif")]),
     "record": (["record"], train_on_record),
     "idx": (["a-images-idx3-ubyte", "a-labels-idx1-ubyte.gz"], train("idx")),
     "images": (["list", "list", "a.png", "a.jpg", "a.bmp"], train("images")),
@@ -260,17 +265,19 @@ def damage_and_read(target: str, rng: random.Random) -> None:
         path.write_bytes(clean)
 
 
-def randomize(message: Any, rng: random.Random) -> None:
-    share = rng.choice([0.1, 0.3, 0.6])
+def randomize(message: Message, rng: random.Random) -> None:
+    fraction = rng.choice([0.1, 0.3, 0.6])
     for field in message.DESCRIPTOR.fields:
-        if rng.random() > (0.9 if field.name in ("num_output", "kernel_size", "shape", "dim") else share):
+        if rng.random() > (0.9 if field.name in ("num_output", "kernel_size", "shape", "dim") else fraction):
             continue
         is_list = hasattr(getattr(message, field.name), "extend")
         for _ in range(rng.choice([1, 1, 1, 2, 3, 4]) if is_list else 1):
             if field.message_type:
                 randomize(getattr(message, field.name).add() if is_list else getattr(message, field.name), rng)
                 continue
-            choices: Any = {field.TYPE_FLOAT: FRACTIONS, field.TYPE_BOOL: [True, False]}.get(field.type, NUMBERS)
+            choices: Sequence[object] = {field.TYPE_FLOAT: FRACTIONS, field.TYPE_BOOL: [True, False]}.get(
+                field.type, NUMBERS
+            )
             if field.enum_type or field.type == field.TYPE_STRING:
                 choices = (
                     list(field.enum_type.values_by_number) if field.enum_type else ["xavier", "bilinear", "gaussian"]
@@ -347,13 +354,13 @@ def run_case(target: str, seed: int) -> bool:
     return True
 
 
-def fuzz(target: str, first: int, seconds: float, folder: str, counts: Any) -> None:
+def fuzz(target: str, first: int, seconds: float, folder: str, counts: MutableSequence[int]) -> None:
     """`counts` is the current seed, the accepted cases and the findings. It outlives a crash."""
     os.chdir(folder)
     logger.handlers.clear()
     logger.addHandler(logging.NullHandler())
     make_project()
-    tensor.MEMORY_BYTES = MEMORY_BYTES
+    shapes.MEMORY_BYTES = MEMORY_BYTES
     end, found = time.monotonic() + seconds, set()
     for counts[0] in range(first, sys.maxsize):
         faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)

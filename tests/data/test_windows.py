@@ -15,6 +15,8 @@ from pycaffe_lite.proto import caffe_pb2
 
 # Recorded from Caffe 1.0: the first and last rows and columns that are filled, and green and blue at those two corners.
 WINDOWS = [
+    ('crop_mode: "square"', "0 0 4 6", (0, 11, 2, 11), [10, 45, 5, 35]),
+    ('crop_mode: "square"', "0 0 6 4", (2, 11, 0, 11), [10, 40, 5, 40]),
     ("context_pad: 2", "10 8 29 19", (0, 11, 0, 11), [36, 123, 34, 176]),
     ("context_pad: 2", "0 1 14 20", (2, 11, 2, 11), [14, 136, 7, 97]),
     ("context_pad: 3", "35 27 49 39", (0, 7, 0, 8), [118, 202, 148, 246]),
