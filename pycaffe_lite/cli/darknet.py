@@ -126,6 +126,8 @@ def _keep_best(solver: DarknetSolver, model: Builder, pictures: list[Path], lett
     finder = BoxFinder(model, net, letterbox)
     truths = [read_boxes(picture, finder.classes) for picture in pictures]
 
+    best, best_file = -1.0, weights_file(solver, "best")
+
     def score() -> float:
         return float(finder.average_precisions(pictures, truths, least_iou).mean())
 
@@ -138,14 +140,13 @@ def _keep_best(solver: DarknetSolver, model: Builder, pictures: list[Path], lett
             best = mean
 
     # A stored score would not do: Darknet stores none, and the pictures or the threshold may have changed.
-    best, best_file = -1.0, weights_file(solver, "best")
     if solver.iter and best_file.is_file():
         try:
             read_weights(best_file, model, net)
             best = score()
             logger.info(f"The best weights so far are {best_file}, with mAP@{least_iou:.2f} = {best:.4f}")
         except CaffeError as error:
-            logger.warning(f"{best_file} cannot be scored, so the next test will set it aside: {error}")
+            logger.warning(f"{best_file} cannot be scored, so the next test will move it to replaced/: {error}")
     solver.share_weights(net)
     solver.add_test(test)
 

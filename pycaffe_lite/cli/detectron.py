@@ -118,5 +118,5 @@ class Detection(PictureJob):
         for path, picture in filter(None, with_progress(parallel_map(prepare, self.files, 1), len(self.files))):
             rows = self.finder.find(picture)
             rows = rows[np.argsort(-rows[:, 4], kind="stable")][: (rows[:, 4] >= threshold).sum()]
-            shares = (rows[:, :4] + (0, 0, 1, 1)) / (picture.size[::-1] * 2)
-            yield path, picture.size, np.column_stack([rows[:, 5], rows[:, 4], shares])
+            fractions = (rows[:, :4] + (0, 0, 1, 1)) / (picture.size[::-1] * 2)
+            yield path, picture.size, np.column_stack([rows[:, 5], rows[:, 4], fractions])

@@ -4,12 +4,15 @@ import argparse
 import math
 from collections import defaultdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from pycaffe_lite.errors import CaffeError, import_extra
 from pycaffe_lite.formats.atomic import atomic_write
 from pycaffe_lite.solvers.training_log import FIXED_COLUMNS, TEST_NET_COLUMN, TrainingLog, read_log
 from pycaffe_lite.support.paths import find
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 Curves = dict[str, list[tuple[float, float]]]
 FORMATS = ("png", "svg", "pdf", "jpg")
@@ -53,7 +56,7 @@ def _panels(log: TrainingLog) -> dict[str, Curves]:
     return {title: curves for title, curves in panels.items() if curves}
 
 
-def log_figure(log: TrainingLog) -> Any:
+def log_figure(log: TrainingLog) -> "Figure":
     """A matplotlib Figure with a panel for each kind of curve that the log has."""
     panels = _panels(log)
     figure = import_extra("matplotlib.figure", "draw").Figure((7.5, 0.5 + 2.3 * len(panels)), layout="constrained")

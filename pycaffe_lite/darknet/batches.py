@@ -150,7 +150,7 @@ class DetectionBatches(Batches):
         """Paints part of a jittered picture, and returns its boxes. Pairs here are x and y."""
         picture, (start, end, shift), size = self.picture(number), span, np.array(image.shape[:0:-1])
         pixels, (low, high) = np.array(picture.shape[:0:-1]), rng.uniform(-self.jitter, self.jitter, (2, 2))
-        # The part of the picture that would fill the whole input, as shares of the picture.
+        # The part of the picture that would fill the whole input, as fractions of the picture.
         extent = (1 - low - high) * _factor(rng, self.zoom)
         if self.letterbox:
             extent *= (pixels / size).max() / (pixels / size)

@@ -86,7 +86,7 @@ def _read_labels(path: Path, classes: int) -> np.ndarray:
                 f"class {label:g} is not one of 0 to {classes - 1}.", where=where, hint="Classes count from 0."
             )
         if not all(0 <= value <= 1 + _ROUNDING for value in (x, y, width, height)):
-            hint = "Give its centre and size as shares of the picture, from 0 to 1, and not in pixels."
+            hint = "Give its centre and size as fractions of the picture, from 0 to 1, and not in pixels."
             raise CaffeError(f"the box {line.strip()[:80]!r} is out of range.", where=where, hint=hint)
         if width and height:
             rows.append((x, y, width, height, label))

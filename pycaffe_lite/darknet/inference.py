@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -64,8 +63,8 @@ class BoxFinder:
         last.require(kind != "diounms" or last.real("beta_nms", 0.6) == 0.6, "beta_nms must be 0.6.", "beta_nms")
         self.overlap = boxes.iou if kind == "default" else boxes.distance_iou
 
-    def _candidates(self, name: str, image: int) -> tuple[Any, ...]:
-        """A head's centres and sizes (4, count), its confidences (count), and its classes' shares (count, classes)."""
+    def _candidates(self, name: str, image: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """A head's centres and sizes (4, count), confidences (count) and class probabilities (count, classes)."""
         output, section = self.net.blobs[name].read()[image : image + 1], self.sections[name]
         if head := self.heads.get(name):
             output = head.by_anchor(output)
@@ -74,24 +73,25 @@ class BoxFinder:
             found = head.boxes(output, self.net.blobs["data"].shape[2:]).reshape(4, -1)
             return found, confidence, cells[head.objectness + 1 :].T
         side, count = section.size("side", 7), section.size("num", 1)
-        shares, confidence, found = np.split(output[0], [side**2 * self.classes, side**2 * (self.classes + count)])
+        ends = [side**2 * self.classes, side**2 * (self.classes + count)]
+        probabilities, confidence, found = np.split(output[0], ends)
         found = found.reshape(-1, 4).T
         centres = (found[:2] + np.divmod(np.arange(len(confidence)) // count, side)[::-1]) / side
-        sizes = found[2:] ** (1 + section.flag("sqrt"))
-        return np.concatenate([centres, sizes]), confidence, shares.reshape(side**2, -1).repeat(count, 0)
+        sizes = np.square(found[2:]) if section.flag("sqrt") else found[2:]
+        return np.concatenate([centres, sizes]), confidence, probabilities.reshape(side**2, -1).repeat(count, 0)
 
     def find(self, picture: Shape, threshold: float, image: int = 0) -> np.ndarray:
-        """After a pass: rows of class, score, and left, top, right and bottom as shares of the picture. Best first."""
+        """After a pass: rows of class, score, left, top, right and bottom, in fractions of the picture. Best first."""
         corners, scores = [], []
-        for found, confidence, shares in (self._candidates(name, image) for name in self.sections):
+        for found, confidence, probabilities in (self._candidates(name, image) for name in self.sections):
             if not np.isfinite(confidence).all():
                 raise CaffeError("the net's results are not finite.", hint="Its weights are damaged, or diverged.")
             likely = confidence > threshold
             corners.append(boxes.from_centers(found[:2, likely], found[2:, likely]))
-            scores.append(shares[likely].T * confidence[likely])
+            scores.append(probabilities[likely].T * confidence[likely])
         size = self.net.blobs["data"].shape[2:]
-        share = np.tile(np.divide(fitted_size(picture, size, self.fit), size)[::-1], 2)[:, None]
-        sides, score = (np.hstack(corners) - (1 - share) / 2) / share, np.hstack(scores)
+        filled = np.tile(np.divide(fitted_size(picture, size, self.fit), size)[::-1], 2)[:, None]
+        sides, score = (np.hstack(corners) - (1 - filled) / 2) / filled, np.hstack(scores)
         labels, kept = boxes.suppress(sides[:, None], score, NMS_THRESHOLD, floor=threshold, overlap=self.overlap)
         rows = np.column_stack([labels, score[labels, kept], sides[:, kept].T])
         return rows[np.argsort(-rows[:, 1], kind="stable")]

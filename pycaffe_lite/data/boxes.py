@@ -113,8 +113,8 @@ def distance_iou(
     """YOLOv4's: the IoU, less the power 0.6 of the centres' squared distance over the hull's squared diagonal."""
     across, down = x1 + x2 - left - right, y1 + y2 - top - bottom
     width, height = maximum(x2, right) - minimum(x1, left), maximum(y2, bottom) - minimum(y1, top)
-    share = (across * across + down * down) / (4 * (width * width + height * height) + 1e-30)
-    return iou(x1, y1, x2, y2, left, top, right, bottom) - exp(0.6 * log(share + 1e-30))
+    ratio = (across * across + down * down) / (4 * (width * width + height * height) + 1e-30)
+    return iou(x1, y1, x2, y2, left, top, right, bottom) - exp(0.6 * log(ratio + 1e-30))
 
 
 def suppress(

@@ -66,11 +66,9 @@ class TrainingBatches:
         self.config, self.classes, self.count = config, datasets[0].classes, config.number("TRAIN.IMS_PER_BATCH", 1)
         self.scales, self.longest = config.numbers("TRAIN.SCALES", 1), config.number("TRAIN.MAX_SIZE", 1)
         self.entries: list[tuple[Picture, np.ndarray, bool]] = []  # with its set's class numbers, and if it is mirrored
+        flips = [False, True] if config["TRAIN.USE_FLIPPED"] else [False]
         for dataset in datasets:
-            numbers, flips = (
-                class_numbers(dataset, config, self.classes),
-                (False, True)[: 1 + config["TRAIN.USE_FLIPPED"]],
-            )
+            numbers = class_numbers(dataset, config, self.classes)
             self.entries += [(each, numbers, flip) for flip in flips for each in dataset.pictures if len(each.boxes)]
             if crowded := [each.id for each in dataset.pictures if len(each.boxes) > MOST_TRUTHS]:
                 raise CaffeError(

@@ -59,7 +59,7 @@ class Config(dict[str, Any]):
     def number(self, key: str, least: float = 0) -> Any:
         return self.numbers(key, least)[0]
 
-    def set(self, key: str, value: Any, where: object) -> None:
+    def set(self, key: str, value: object, where: object) -> None:
         if key in _IGNORED:
             logger.warning(f"{where}: {key} is no longer used, and is ignored.")
             return
@@ -74,7 +74,7 @@ class Config(dict[str, Any]):
         kind, literal = type(self[key]), _literal(value)
         if kind is str:  # a folder named 1e3 keeps its spelling
             literal = literal if isinstance(literal, str) else "" if value is None else str(value)
-        if type(literal) is not kind or (kind is float and not math.isfinite(literal)):
+        if type(literal) is not kind or (isinstance(literal, float) and not math.isfinite(literal)):
             raise CaffeError(f"{key} must be {_KINDS[kind]}, and is {value!r:.200}.", where=where)
         self[key] = literal
 
@@ -86,7 +86,7 @@ class Config(dict[str, Any]):
         return yaml.safe_dump(tree)
 
 
-def read_config(path: PathLike, pairs: Iterable[Any] = ()) -> Config:
+def read_config(path: PathLike, pairs: Iterable[object] = ()) -> Config:
     """`pairs` alternates keys and values, as on Detectron's command line."""
     config, pairs = Config(Path(path)), list(pairs)
     tree = _parse(read_text(path, limit=MAX_CHARACTERS), path)
@@ -95,18 +95,18 @@ def read_config(path: PathLike, pairs: Iterable[Any] = ()) -> Config:
     if len(pairs) % 2:
         raise CaffeError(f"{pairs[-1]!r} has no partner: settings come in pairs.", hint="For example: TEST.NMS 0.5")
     for key, value in zip(pairs[::2], pairs[1::2]):
-        config.set(key, value, "the command line")
+        config.set(str(key), value, "the command line")
     config["RPN.RPN_ON"] |= config["MODEL.FASTER_RCNN"] or config["MODEL.RPN_ONLY"]
     config["TEST.PRECOMPUTED_PROPOSALS"] &= not (config["RPN.RPN_ON"] or config["RETINANET.RETINANET_ON"])
     return config
 
 
 @functools.cache
-def _defaults() -> dict[str, Any]:
+def _defaults() -> dict[str, object]:
     return dict(_flatten(yaml.safe_load(Path(__file__).with_name("defaults.yaml").read_text("utf-8"))))
 
 
-def _parse(text: str, path: PathLike) -> dict[Any, Any]:
+def _parse(text: str, path: PathLike) -> dict[object, object]:
     text = text.encode("utf-8", "replace").decode()  # PyYAML refuses stray bytes even in a comment
     try:
         depth = aliases = 0
@@ -126,7 +126,9 @@ def _parse(text: str, path: PathLike) -> dict[Any, Any]:
     return tree
 
 
-def _flatten(tree: dict[Any, Any], prefix: str = "", known: Iterable[str] | None = None) -> Iterator[tuple[str, Any]]:
+def _flatten(
+    tree: dict[object, object], prefix: str = "", known: Iterable[str] | None = None
+) -> Iterator[tuple[str, object]]:
     for name, value in tree.items():
         key = f"{prefix}{name}"
         is_section = known is None or any(other.startswith(f"{key}.") for other in known)
@@ -136,7 +138,7 @@ def _flatten(tree: dict[Any, Any], prefix: str = "", known: Iterable[str] | None
             yield key, value
 
 
-def _literal(value: Any, depth: int = 0) -> Any:
+def _literal(value: object, depth: int = 0) -> object:
     """Text that spells a Python value is that value, and tuples are lists."""
     if isinstance(value, str) and not depth:
         not_literal = ValueError, SyntaxError, TypeError, MemoryError, RecursionError

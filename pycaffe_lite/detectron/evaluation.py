@@ -35,10 +35,10 @@ def evaluate(finder: ObjectFinder, dataset: CocoSet) -> dict[str, float]:
     found = _find_all(finder, dataset)
     if ranks.rank:
         return {}
-    all_boxes: list[list[Any]] = [
+    all_boxes: list[list[np.ndarray | list[float]]] = [
         [rows[rows[:, 5] == number, :5] if number else [] for rows in found] for number in numbers
     ]
-    results = [
+    results: list[dict[str, object]] = [
         {"image_id": picture.id, "category_id": category, "bbox": [x1, y1, x2 - x1 + 1, y2 - y1 + 1], "score": score}
         for category, by_picture in zip(dataset.category_ids, all_boxes[1:])
         for picture, rows in zip(dataset.pictures, by_picture)
@@ -59,8 +59,8 @@ def _find_all(finder: ObjectFinder, dataset: CocoSet) -> list[np.ndarray]:
         found.append(finder.find(prepared))
         if len(found) % 100 == 1:
             logger.info(f"Testing on {dataset.name}: picture {len(found)} of {len(own)}")
-    shares = ranks.gather("testing", found)
-    return [shares[i % ranks.size][i // ranks.size] for i in range(len(dataset.pictures))]
+    by_rank = ranks.gather("testing", found)
+    return [by_rank[i % ranks.size][i // ranks.size] for i in range(len(dataset.pictures))]
 
 
 def _score(dataset: CocoSet, results: list[dict[str, Any]]) -> dict[str, float]:

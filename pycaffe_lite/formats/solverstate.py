@@ -3,7 +3,7 @@
 import dataclasses
 import os
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -15,6 +15,11 @@ from pycaffe_lite.formats.blobs import decode_blob, encode_blob
 from pycaffe_lite.formats.wrong_file import STATE, WEIGHTS, damaged, map_snapshot, wrong_kind
 from pycaffe_lite.proto import caffe_pb2
 from pycaffe_lite.support.paths import PathLike
+
+if TYPE_CHECKING:
+    import h5py
+
+Scalar = TypeVar("Scalar", int, bytes)
 
 _ITER, _LEARNED_NET, _HISTORY, _CURRENT_STEP, _RESUME = (
     caffe_pb2.SolverState.DESCRIPTOR.fields_by_name[name].number
@@ -83,7 +88,7 @@ def _read_hdf5(path: PathLike) -> State:
         if "iter" not in datasets:
             raise wrong_kind(path, WEIGHTS if "data" in file and "data" not in datasets else "other HDF5 data", STATE)
 
-        def value(name: str, kinds: str, default: Any) -> Any:
+        def value(name: str, kinds: str, default: Scalar) -> Scalar:
             return h5.read_array(datasets[name], kinds).item() if name in datasets else default
 
         learned_net = str(value("learned_net", "S", b""), "utf-8", "surrogateescape")
@@ -95,7 +100,7 @@ def _read_hdf5(path: PathLike) -> State:
         return state
 
 
-def _write_hdf5(file: Any, state: State) -> None:
+def _write_hdf5(file: "h5py.File", state: State) -> None:
     file["iter"] = np.array([state.iteration], np.int32)
     file["current_step"] = np.array([state.current_step], np.int32)
     learned_net = os.fsencode(state.learned_net)

@@ -1,7 +1,7 @@
 """Keeps the ranks' copies of a net equal: rank 0's weights go to all, and gradients are summed during backward."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,6 +12,10 @@ from pycaffe_lite.support import ranks
 from pycaffe_lite.support.log import warn_once
 from pycaffe_lite.tensor import Tensor
 
+if TYPE_CHECKING:
+    from mpi4py.MPI import Request
+
+Operation = Callable[[np.ndarray], "Request"]
 BUCKET = 1 << 18  # floats. A gradient this large travels alone and from where it lies; smaller ones are packed.
 
 
@@ -21,7 +25,7 @@ class Bucket:
     def __init__(self, tensors: Sequence[Tensor], ready_after: int = 0) -> None:
         self.tensors, self.ready_after = tensors, ready_after  # the first layer that uses any of them
 
-    def start(self, operation: Callable[[np.ndarray], Any]) -> Any:
+    def start(self, operation: Operation) -> "Request":
         self._parts = [tensor.read().ravel("K") for tensor in self.tensors]
         self.array = self._parts[0] if len(self._parts) == 1 else np.concatenate(self._parts)
         return operation(self.array)
@@ -46,7 +50,9 @@ def _buckets(tensors: dict[Tensor, int]) -> list[Bucket]:
         if (floats := floats + count) >= BUCKET:
             buckets.append(Bucket(small, first))
             small, floats = [], 0
-    return buckets + [Bucket(small)] * bool(small)
+    if small:
+        buckets.append(Bucket(small))
+    return buckets
 
 
 def can_share_passes(net: Net) -> bool:
@@ -62,14 +68,14 @@ class Exchange:
             node.layer.share_passes(ranks.rank, ranks.size)
         nodes = net.plan.nodes
         if net.inputs == [] and any(isinstance(node.layer, Python) and not node.bottom for node in nodes):
-            warn_once("A Python data layer must choose its own share of the data, by solver_rank() and solver_count().")
+            warn_once("A Python data layer must choose its own part of the data, by solver_rank() and solver_count().")
         users = {blob: node.index for node in nodes for blob in node.layer.blobs}
         moving = [each for each in net.plan.learnables if not each.is_frozen]
         self._gradients = _buckets({each.blob.diff_tensor: min(map(users.__getitem__, each.users)) for each in moving})
         changing = (blob for node in nodes if node.layer.changes_blobs for blob in node.layer.blobs if not blob.learns)
         self._statistics = _buckets({blob.data_tensor: 0 for blob in changing})
         net.plan.report_gradients(self._on_gradients)
-        self._requests: list[Any] = []
+        self._requests: list[Request] = []
         self._known_version = -1
         self.is_last_pass = self.is_summed = False
 
@@ -91,7 +97,7 @@ class Exchange:
             self._known_version = self._version()
         return bool(stops.any())
 
-    def _exchange(self, buckets: list[Bucket], operation: Callable[[np.ndarray], Any], divisor: int = 1) -> None:
+    def _exchange(self, buckets: list[Bucket], operation: Operation, divisor: int = 1) -> None:
         ranks.wait([bucket.start(operation) for bucket in buckets])
         for bucket in buckets:
             if divisor > 1:

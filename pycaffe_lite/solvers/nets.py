@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from pycaffe_lite.errors import CaffeError, did_you_mean
 from pycaffe_lite.formats.prototxt import read_net
@@ -14,14 +13,16 @@ from pycaffe_lite.support import paths
 _TRAIN_FIELDS = "net", "net_param", "train_net", "train_net_param"
 
 
-def build_nets(param: Any, folders: list[Path], keep: Iterable[str] | None, where: str) -> tuple[Net, list[Net]]:
+def build_nets(
+    param: caffe_pb2.SolverParameter, folders: list[Path], keep: Iterable[str] | None, where: str
+) -> tuple[Net, list[Net]]:
     """The training net, and the test nets, which share its parameters."""
     given = [name for name in _TRAIN_FIELDS if param.HasField(name)]
     if len(given) != 1:
         raise CaffeError(
             f"a solver needs exactly one of {', '.join(_TRAIN_FIELDS)}; this has {len(given)}.", where=where
         )
-    tests = [*param.test_net_param, *param.test_net]
+    tests: list[str | caffe_pb2.NetParameter] = [*param.test_net_param, *param.test_net]
     if given[0] in ("net", "net_param"):
         tests += [getattr(param, given[0])] * (len(param.test_iter) - len(tests))
     if len(tests) != len(param.test_iter) or len(param.test_state) not in (0, len(tests)):
@@ -33,7 +34,7 @@ def build_nets(param: Any, folders: list[Path], keep: Iterable[str] | None, wher
     kept = None if keep is None else {keep} if isinstance(keep, str) else set(keep)
     unknown = set(kept or ())
 
-    def build(source: Any, phase: int, extra_state: Any) -> Net:
+    def build(source: str | caffe_pb2.NetParameter, phase: caffe_pb2.Phase, extra_state: caffe_pb2.NetState) -> Net:
         path = paths.find(source, folders, f"{where}: the net") if isinstance(source, str) else None
         model, state = read_net(path or source), caffe_pb2.NetState(phase=phase)
         state.MergeFrom(model.state)

@@ -5,7 +5,7 @@ the new weight, the update that was subtracted, which Caffe leaves in the diff, 
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pycaffe_lite.kernels.formulas import sign
 from pycaffe_lite.kernels.scalar import Value, formula, sqrt
@@ -73,7 +73,7 @@ def adam(
 
 
 class Rule(NamedTuple):
-    formula: Callable[..., Any]
+    formula: Callable[..., Values]
     histories: int
     settings: tuple[str, ...]  # the fields of SolverParameter that the formula takes after the histories
 

@@ -9,12 +9,16 @@ import time
 import traceback
 import zlib
 from collections.abc import Sequence
-from typing import Any, NoReturn, TypeVar
+from types import ModuleType
+from typing import TYPE_CHECKING, NoReturn, TypeVar
 
 import numpy as np
 
 from pycaffe_lite.errors import CaffeError, import_extra
 from pycaffe_lite.support.log import logger, print_line
+
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm, Request
 
 Item = TypeVar("Item")
 
@@ -25,9 +29,10 @@ _END = "the end of the program"
 
 rank, size, local_rank = 0, 1, 0  # `join` sets these
 _sharing_cores = 0
-_mpi: Any = None
-_meetings: Any = None  # apart from the arrays' communicator, so that ranks out of step can still tell each other
-_arrays: Any = None
+# `join` sets these only if there are other ranks.
+_mpi: ModuleType
+_meetings: "Intracomm"  # apart from the arrays' communicator, so that ranks out of step can still tell each other
+_arrays: "Intracomm"
 
 
 def _launcher_says(names: Sequence[str]) -> int:
@@ -41,7 +46,7 @@ def _own_cores() -> set[int]:
 
 
 def cores() -> int:
-    """This process's share of the cores that it may run on."""
+    """This process's part of the cores that it may run on."""
     return max(1, len(_own_cores()) // (_sharing_cores or _launcher_says(_LOCAL_SIZES)))
 
 
@@ -94,7 +99,7 @@ def _leave() -> None:
             fail("error: this rank ended while others were still training.")
 
 
-def wait(requests: list[Any]) -> None:
+def wait(requests: list["Request"]) -> None:
     """Unlike MPI's own wait, this lets signal handlers run, and other ranks have the core."""
     started = time.perf_counter()
     while not have_ended(requests):
@@ -104,7 +109,7 @@ def wait(requests: list[Any]) -> None:
             os.sched_yield()
 
 
-def have_ended(requests: list[Any]) -> bool:
+def have_ended(requests: list["Request"]) -> bool:
     """Asking is also what moves them on."""
     return _mpi.Request.Testall(requests)
 
@@ -135,10 +140,10 @@ def gather(stage: str, item: Item) -> list[Item]:
     return _meetings.allgather(item)
 
 
-def start_sum(array: np.ndarray) -> Any:
+def start_sum(array: np.ndarray) -> "Request":
     """A request that replaces a contiguous array with the sum of every rank's."""
     return _arrays.Iallreduce(_mpi.IN_PLACE, array)
 
 
-def start_broadcast(array: np.ndarray) -> Any:
+def start_broadcast(array: np.ndarray) -> "Request":
     return _arrays.Ibcast(array)

@@ -1,7 +1,5 @@
 """YOLO's detection heads. For each anchor, a head's channels are a box, an objectness and the classes."""
 
-from typing import Any
-
 import numpy as np
 
 from pycaffe_lite.kernels.formulas import sigmoid
@@ -9,6 +7,7 @@ from pycaffe_lite.kernels.scalar import Value, where
 from pycaffe_lite.layers.base import Blobs, Layer
 from pycaffe_lite.layers.registry import register
 from pycaffe_lite.layers.softmax import softmax
+from pycaffe_lite.proto.caffe_pb2 import YoloParameter
 
 
 def activate(x: Value, squashes: Value, gain: Value, bias: Value) -> Value:
@@ -18,7 +17,7 @@ def activate(x: Value, squashes: Value, gain: Value, bias: Value) -> Value:
 class Head:
     """What a YoloParameter says about the channels."""
 
-    def __init__(self, param: Any) -> None:
+    def __init__(self, param: YoloParameter) -> None:
         self.param = param
         self.anchors = np.reshape(param.anchors[: len(param.anchors) // 2 * 2], (-1, 2)).astype(np.float32)
         self.mask = list(param.mask) or list(range(len(self.anchors)))
@@ -42,11 +41,11 @@ class Head:
         return array.reshape(len(array), len(self.mask), self.entries, *array.shape[2:])
 
     def anchor_sizes(self, grid: tuple[int, ...], input_size: tuple[int, ...]) -> np.ndarray:
-        """The width and height of every anchor, masked or not, as shares of the image."""
+        """The width and height of every anchor, masked or not, as fractions of the image."""
         return self.anchors / np.array((grid if self.param.region else input_size)[::-1], np.float32)
 
     def boxes(self, output: np.ndarray, input_size: tuple[int, ...]) -> np.ndarray:
-        """x, y, width and height as shares of the image: (4, images, anchors, rows, columns), from `by_anchor`."""
+        """x, y, width and height as fractions of the image: (4, images, anchors, rows, columns), from `by_anchor`."""
         rows, columns = output.shape[3:]
         x, y, *sizes = np.moveaxis(output[:, :, : self.objectness : self.objectness // 4], 2, 0)
         anchors = self.anchor_sizes((rows, columns), input_size)[self.mask].T[:, None, :, None, None]

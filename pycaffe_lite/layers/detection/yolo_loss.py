@@ -5,7 +5,6 @@ that it logs, nor, for the IoU variants, of anything. Boxes here are x, y, width
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -64,8 +63,8 @@ def iou_delta(kind: str, box: np.ndarray, truth: np.ndarray) -> np.ndarray:
 class YoloLoss(HeadLayer):
     """The loss of a Yolo layer. Bottoms: that layer's input, the truths, and the net's input, for its size.
 
-    Truths are (images, count, 5): x, y, width and height as shares of the image, and the class. Rows of no size are
-    padding. The gradient is Darknet's delta, negated and divided by the batch, and the top sums its squares.
+    Truths are (images, count, 5): x, y, width and height as fractions of the image, and the class. Rows of no size
+    are padding. The gradient is Darknet's delta, negated and divided by the batch, and the top sums its squares.
     """
 
     bottoms = 3, 3
@@ -175,7 +174,7 @@ class Match:
         self.columns, self.rows = cell = np.minimum(position.astype(np.intp), grid - 1)
         self.offsets = position - cell
 
-    def places(self, truths: np.ndarray, slots: np.ndarray) -> tuple[Any, ...]:
+    def places(self, truths: np.ndarray, slots: np.ndarray) -> tuple[np.ndarray, ...]:
         """The index into `cells` of each of these truths, at one of the head's anchors."""
         return self.images[truths], slots, self.rows[truths], self.columns[truths]
 
