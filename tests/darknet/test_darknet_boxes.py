@@ -194,6 +194,23 @@ def test_a_box_moves_with_its_jittered_picture(tmp_path, ramp, head, letterbox, 
     assert 70 < (np.array(steps) < 0).sum() < 130 and not truths[:, 1:].any()
 
 
+def test_jitter_moves_each_edge_by_itself(tmp_path, ramp):
+    images, _ = detection_batch(tmp_path, ramp, "flip=0", "jitter=.2").batch(1, 0)
+    centres, across, _ = (np.array(each)[:, 0] for each in zip(*map(geometry, images)))
+    assert_spans((centres + 0.5 - 8 * across) / 80, -0.2, 0.2)
+    assert_spans((centres + 0.5 + 8 * across) / 80, 0.8, 1.2)
+
+
+def test_in_a_mosaic_four_corners_of_pictures_meet(tmp_path, ramp):
+    images, _ = detection_batch(tmp_path, ramp, "flip=0 mosaic=1", "jitter=0").batch(1, 0)
+    columns, rows = np.meshgrid(5 * np.arange(16) + 2, 2.5 * np.arange(16) + 0.75)
+    cuts = []
+    for red, green, _ in images * 255:
+        cuts.append(cut := (green[:, 0].argmin(), red[0].argmin()))
+        assert_allclose([red / 3, green / 6], np.roll([columns, rows], cut, (1, 2)), atol=1e-3)
+    assert 70 < cuts.count((0, 0)) < 130 and set(np.ravel(cuts)) == {0, *range(3, 14)}
+
+
 def test_colours_vary_within_their_limits(tmp_path):
     """The picture's hue is 1/12, and its saturation and value are 0.4."""
     Image.new("RGB", (4, 4), (100, 80, 60)).save(tmp_path / "flat.png")
@@ -215,15 +232,15 @@ def test_random_sizes_last_ten_iterations_and_stay_within_the_factor(tmp_path):
 
 
 def test_a_classifiers_crops_are_scaled_stretched_and_turned_within_their_limits(tmp_path, ramp):
-    options = "width=16 height=16 channels=3 min_crop=20 max_crop=40 angle=20 aspect=1.25 flip=0"
+    options = "width=16 height=16 channels=3 min_crop=20 max_crop=40 angle=20 aspect=1.25"
     model = model_of(tmp_path, f"[net] {options} [softmax]")
     images, labels = ClassificationBatches([ramp], model.options, (200, 3, 16, 16), ["other", "ramp"]).batch(1, 0)
     centres, across, down = (np.array(each).T for each in zip(*map(geometry, images)))
     steps = np.hypot(across, down)  # pixels of the picture for each of the input's, in x and in y
     assert_spans(40 / steps[1], 20, 40)
     assert_spans(steps[1] / steps[0], 0.8, 1.25)
-    assert_spans(np.degrees(np.arctan2(across[1], down[1])), -20, 20)
+    assert_spans(np.degrees(np.arctan(across[1] / down[1])), -20, 20)
     assert_allclose(across[1] / down[1], -down[0] / across[0], atol=1e-3)
     for centre, step, side in zip(centres, steps, (80, 40)):
         assert_spans((centre - (side - 1) / 2) / (side / 2 - 8 * step), -1, 1)
-    assert (labels == 1).all()
+    assert (labels == 1).all() and 70 < (across[0] < 0).sum() < 130

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-import pycaffe_lite as caffe
 from pycaffe_lite.data import boxes
 from pycaffe_lite.data.coco import CocoSet, Location
 from pycaffe_lite.detectron import batches
@@ -127,6 +126,25 @@ def test_anchors_are_labelled_by_their_overlap(settings, labels):
     assert found["a"][0, 0, 2, 2:10].tolist() == labels
 
 
+def test_positive_anchors_fill_at_most_their_fraction_of_the_batch():
+    settings = "pyramid_anchor_param { stride: 4 size: 16 ratio: 1 }"
+    settings += " box_sampling_param { batch_size: 8 fg_fraction: 0.25 fg_thresh: 0.3 }"
+    inputs = {"info": [[64, 64, 1]], "truths": [[0, 18, 18, 33, 33, 1]], "data": np.zeros((1, 3, 64, 64))}
+    labels = run("RPNTargets", "a b c d", settings, **inputs)["a"]
+    assert (labels == 1).sum() == 2 and 3 < (labels == 0).sum() <= 6
+
+
+def test_regions_are_the_truth_and_the_proposals_within_the_thresholds():
+    """A proposal's IoU is a tenth of its width."""
+    settings = (
+        "box_sampling_param { num_classes: 2 fg_thresh: 0.65 bg_thresh_hi: 0.45 bg_thresh_lo: 0.15 bbox_thresh: 0.75 }"
+    )
+    proposals = [[0, 0, 0, width - 1, 9] for width in (1, 2, 5, 7, 8)]
+    found = run("RoITargets", "a b c d", settings, info=[[20, 20, 1]], truths=[[0, 0, 0, 9, 9, 1]], proposals=proposals)
+    widths_classes_and_weights = sorted(zip(found["a"][:, 3] + 1, found["b"], found["d"].sum(1)))
+    assert widths_classes_and_weights == [(2, 0, 0), (7, 1, 0), (8, 1, 4), (10, 1, 4)]
+
+
 def smooth_l1(difference, beta):
     return np.where(abs(difference) < beta, difference**2 / (2 * beta), abs(difference) - beta / 2)
 
@@ -169,18 +187,18 @@ def iou(a, b):
 
 
 def test_detections_are_decoded_for_each_class_suppressed_and_limited(rng):
-    caffe.set_random_seed(0)
     solver = DetectronSolver(config_of("SOLVER.MAX_ITER 1"), [dataset()])
     solver.net.params["res_conv1_bn"][0].data[...] = 0.02
     solver.solve()
-    config = config_of("TEST.SCORE_THRESH 0.2 TEST.NMS 0.4 TEST.DETECTIONS_PER_IM 9")
+    config = config_of("TEST.NMS 0.4 TEST.DETECTIONS_PER_IM 0")
     finder = ObjectFinder(config, solver.folder / "model_final.pkl")
-    finder.net.params["bbox_pred"][1].data[...] = rng.normal(0, 2, 12)
-    found, rows = finder(rng.integers(256, size=(3, 28, 40), dtype=np.uint8)), []
-    regions, scores, offsets = (finder.net.blobs[name].data for name in ("rois", "cls_prob", "bbox_pred"))
+    finder.net.params["bbox_pred"][1].data[...] = [0, 0, 0, 0, 4, -3, 2, -1, -2, 5, -2, 1]
+    picture, rows = rng.integers(256, size=(3, 28, 40), dtype=np.uint8), []
+    finder(picture)
+    regions, scores, offsets = (finder.net.blobs[name].data.copy() for name in ("rois", "cls_prob", "bbox_pred"))
     for label in 1, 2:
         kept = []
-        for i in sorted(np.flatnonzero(scores[:, label] > 0.2), key=lambda i: -scores[i, label]):
+        for i in np.argsort(-scores[:, label]):
             region, moves = regions[i, 1:] / 2, offsets[i].reshape(3, 4)[label] / [10, 10, 5, 5]
             size = region[2:] - region[:2] + 1
             centre, size = region[:2] + size / 2 + moves[:2] * size, size * np.exp(moves[2:])
@@ -188,8 +206,11 @@ def test_detections_are_decoded_for_each_class_suppressed_and_limited(rng):
             if all(iou(box, other) < 0.4 for other in kept):
                 kept.append(box)
                 rows.append([*box, scores[i, label], label])
-    assert len(rows) > 9
-    assert_allclose(found[np.argsort(-found[:, 4])], sorted(rows, key=lambda row: -row[4])[:9], atol=1e-3)
+    rows.sort(key=lambda row: -row[4])
+    for most, least, count in (0, 0.0, len(rows)), (5, 0.0, 5), (5, rows[3][4], 3):
+        config.update({"TEST.DETECTIONS_PER_IM": most, "TEST.SCORE_THRESH": least})
+        found = finder(picture)
+        assert_allclose(found[np.argsort(-found[:, 4])], rows[:count], atol=1e-3)
 
 
 def test_cocos_ap_averages_over_overlaps_recalls_and_classes(project):

@@ -122,7 +122,7 @@ class YoloLoss(HeadLayer):
         if p.iou_loss == "mse":
             step = match.box_errors(truths, slots)
         else:
-            step = iou_delta(p.iou_loss, match.boxes[:, *at], truth)
+            step = iou_delta(p.iou_loss, match.boxes_at(at), truth)
             step[2:] *= 1 if p.new_coords else np.exp(match.cells[at][:, 2:4].T)
         step = np.nan_to_num(step * p.iou_normalizer, posinf=0, neginf=0)
         if p.iou_loss != "mse" and p.max_delta:
@@ -153,7 +153,7 @@ class YoloLoss(HeadLayer):
         at = match.places(truths, slots)
         cells, wanted = np.moveaxis(delta, 2, -1), match.cells[at]
         cells[..., :4][at] = p.coord_scale * match.box_errors(truths, slots).T
-        target = overlap(match.boxes[:, *at], match.truth) if p.rescore else 1
+        target = overlap(match.boxes_at(at), match.truth) if p.rescore else 1
         cells[..., 4][at] = p.object_scale * (target - wanted[:, 4])
         cells[..., 5:][at] = p.class_scale * ((labels[:, None] == np.arange(p.classes)) - wanted[:, 5:])
         return delta
@@ -177,6 +177,9 @@ class Match:
     def places(self, truths: np.ndarray, slots: np.ndarray) -> tuple[np.ndarray, ...]:
         """The index into `cells` of each of these truths, at one of the head's anchors."""
         return self.images[truths], slots, self.rows[truths], self.columns[truths]
+
+    def boxes_at(self, places: tuple[np.ndarray, ...]) -> np.ndarray:
+        return np.moveaxis(self.boxes, 0, -1)[places].T
 
     def best_overlaps(self) -> np.ndarray:
         """Each box's largest IoU with a truth of its image."""
