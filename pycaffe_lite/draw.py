@@ -8,7 +8,7 @@ from google.protobuf.message import Message
 
 from pycaffe_lite.errors import CaffeError, import_extra
 from pycaffe_lite.formats.atomic import write_file
-from pycaffe_lite.formats.prototxt import read_net
+from pycaffe_lite.formats.prototxt import MessageSource, read_net
 from pycaffe_lite.plan.layer_filter import filter_layers
 from pycaffe_lite.proto import caffe_pb2
 from pycaffe_lite.support.paths import PathLike
@@ -125,7 +125,11 @@ def get_layer_label(layer: caffe_pb2.LayerParameter, rankdir: str, display_lrm: 
 
 
 def get_pydot_graph(
-    caffe_net: object, rankdir: str, label_edges: bool = True, phase: int | None = None, display_lrm: bool = False
+    caffe_net: MessageSource,
+    rankdir: str,
+    label_edges: bool = True,
+    phase: int | None = None,
+    display_lrm: bool = False,
 ) -> Graph:
     """The graph of a net (a message, NetSpec or path), in one phase or in all. A blob follows its in-place layers."""
     net = read_net(caffe_net)
@@ -158,13 +162,17 @@ def get_pydot_graph(
 
 
 def draw_net(
-    caffe_net: object, rankdir: str, ext: str = "png", phase: int | None = None, display_lrm: bool = False
+    caffe_net: MessageSource, rankdir: str, ext: str = "png", phase: int | None = None, display_lrm: bool = False
 ) -> bytes:
     return get_pydot_graph(caffe_net, rankdir, phase=phase, display_lrm=display_lrm).create(format=ext)
 
 
 def draw_net_to_file(
-    caffe_net: object, filename: PathLike, rankdir: str = "LR", phase: int | None = None, display_lrm: bool = False
+    caffe_net: MessageSource,
+    filename: PathLike,
+    rankdir: str = "LR",
+    phase: int | None = None,
+    display_lrm: bool = False,
 ) -> None:
     """The file's suffix chooses the format."""
     graph = get_pydot_graph(caffe_net, rankdir, phase=phase, display_lrm=display_lrm)

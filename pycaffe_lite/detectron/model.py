@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from pycaffe_lite.detectron.config import Config
 from pycaffe_lite.errors import CaffeError, did_you_mean
@@ -95,8 +94,8 @@ class _Model:
         self.learns = True
         self.add_box_head(pyramid, self.add_rpn(pyramid))
 
-    def add(self, kind: str, name: str, bottoms: list[str], tops: list[str] | None = None, **fields: Any) -> str:
-        return self.builder.add_named(kind, name, bottoms, tops or [name], **fields)
+    def add(self, kind: str, name: str, bottoms: list[str], tops: list[str] | None = None, **fields: object) -> str:
+        return self.builder.add_named(kind, name, bottoms, tops or [name], (), **fields)
 
     def parameters(self, name: str, bias: bool = True) -> list[caffe_pb2.ParamSpec]:
         rate = 1 if self.learns else 0

@@ -5,7 +5,7 @@ A function takes the builder, a layer, its node and its bottoms' names. It retur
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Final
 
 import numpy as np
 
@@ -28,6 +28,7 @@ from pycaffe_lite.tensor import Shape
 LONGEST_MATRIX = 2048  # the side of a dense matrix that stands in for a cheaper operation
 FAR = 1e30  # a limit beyond this is no limit
 LARGEST_PAD_VALUE = 1e3  # a larger one would swamp the data that it is added to
+_PAD_MODES: Final = "constant", "edge", "reflect"  # numpy's names
 Rewrite = Callable[..., str | None]
 
 REWRITES: dict[str, Rewrite] = {
@@ -168,6 +169,19 @@ def gelu(s: NetBuilder, layer: Layer, node: Node, x: str) -> str:
     if lower:
         series = s.affine(_combine(s, "PROD", series, square), 1, lower.pop())
     return _combine(s, "PROD", x, s.add("Sigmoid", _combine(s, "PROD", series, near)))
+
+
+@rewrites("Function")
+def function(s: NetBuilder, layer: Layer, node: Node, x: str) -> str | None:
+    """Only erf, by Abramowitz and Stegun's 7.1.28, which is within 3e-7. A steep tanh gives the sign."""
+    if layer.param.function_param.name != layer.param.function_param.ERF:
+        return None
+    size = s.add("AbsVal", x)
+    series = s.affine(size, 0.0000430638)
+    for coefficient in 0.0002765672, 0.0001520143, 0.0092705272, 0.0422820123, 0.0705230784:
+        series = _combine(s, "PROD", s.affine(series, shift=coefficient), size)
+    magnitude = s.affine(s.affine(series, shift=1, power=-16), -1, 1)
+    return _combine(s, "PROD", magnitude, s.add("TanH", s.affine(x, 1e8)))
 
 
 def _tiled(s: NetBuilder, x: str, aligned: Shape, shape: Shape) -> str:
@@ -344,8 +358,8 @@ def pad(s: NetBuilder, layer: Pad, node: Node, x: str) -> str | None:
         for axis in (axis for axis, each in enumerate(pads) if any(each)):
             if shape[axis] > LONGEST_MATRIX:
                 return None
-            mode: Any = ("constant", "edge", "reflect")[param.mode]
-            x = _along(s, x, axis, np.pad(np.eye(shape[axis], dtype=np.float32), [pads[axis], (0, 0)], mode))
+            rows = np.eye(shape[axis], dtype=np.float32)
+            x = _along(s, x, axis, np.pad(rows, [pads[axis], (0, 0)], _PAD_MODES[param.mode]))
     return s.affine(x, 1, value) if value else x
 
 
