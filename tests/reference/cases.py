@@ -6,7 +6,7 @@ Kinks and ties: inputs are drawn again until the gradients stay the same with ev
 """
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,6 +21,8 @@ LARGEST_DRIFT = 1e-4  # a net that magnifies rounding beyond this fraction of a 
 LARGEST_VALUE = 1000
 DISTURBED_COPIES = 3
 DRAWS = 12  # of inputs, before a net is given up
+
+ALIASING = "Reshape", "Flatten"  # their top shows their bottom's memory
 
 RULES = {
     "SGD": {"momentum": 0.9},
@@ -119,21 +121,41 @@ class Author(Dice):
             if number and self.chance(0.4):
                 self.edit_weights()
             self.turn()
+            if self.has_test_net and self.chance(0.7):
+                self.infer_in_test_net()
             if self.chance(0.3):
                 self.hold()
         return self.case
 
     def build(self):
-        options, solver = {}, None
+        options, solver, description = {}, None, self.description
+        self.cuts = list(range(1, len(self.layers)))  # how many layers the first part of a partial pass may have
         if self.chance(0.6):
             keep = [name for name in self.visible if self.chance(0.1)] if self.chance(0.5) else []
-            self.visible = [name for name in self.visible if name in (*keep, *self.shapes, *self.description.outputs())]
+            self.cuts = [cut for cut in self.cuts if self.turn == self.infer and self.is_narrow(cut)]
+            self.cuts = [self.pick(*self.cuts)] if self.cuts and self.chance(0.4) else []
+            keep += [self.layers[cut - 1].tops[0] for cut in self.cuts]
+            self.visible = [name for name in self.visible if name in (*keep, *self.shapes, *description.outputs())]
             options["keep"] = keep
-        self.keeps_all = not options
         if self.turn == self.train:
             solver = self.solver_settings()
             self.solvers = [Solver(solver) for _ in self.nets]
-        self.do("build", self.description.prototxt(), self.description.phase, solver and as_text(solver), options)
+        self.has_test_net = self.chance(0.4 if self.turn == self.train else 0.1)
+        text = description.prototxt()
+        self.do("build", text, description.phase, solver and as_text(solver), options, self.has_test_net)
+
+    def crossing(self, cut):
+        """The blobs that the layers from `cut` on take from the earlier ones, or from outside."""
+        earlier = {*self.shapes, *(name for layer in self.layers[:cut] for name in layer.tops)}
+        return earlier & {name for layer in self.layers[cut:] for name in layer.bottoms}
+
+    def is_repeatable(self, cut):
+        """Whether the layers from `cut` on leave what they start from as it was."""
+        return self.crossing(cut).isdisjoint(name for layer in self.layers[cut:] for name in layer.tops)
+
+    def is_narrow(self, cut):
+        """Whether it is enough to keep one blob for a pass to start there."""
+        return self.is_repeatable(cut) and self.crossing(cut) == {self.layers[cut - 1].tops[0]}
 
     def solver_settings(self):
         settings = {"type": self.rule, "base_lr": self.pick(0.002, 0.01), "iter_size": self.pick(1, 1, 2, 3)}
@@ -196,6 +218,8 @@ class Author(Dice):
             name = self.layers[cut - 1].tops[0]
             self.expect("data", name)
             edit = {name: abs(self.normal(self.nets[0].data[name].shape))} if self.chance(0.6) else {}
+            if self.layers[cut - 1].type in ALIASING:
+                edit = {}
             self.feed(edit)
             self.do("forward_after", self.layers[cut - 1].name)
             for net in self.nets:
@@ -204,12 +228,27 @@ class Author(Dice):
         else:
             self.do("forward")
         self.expect_data()
+        if (cut := self.pick_cut()) and self.is_repeatable(cut):
+            self.edit_weights()
+            self.do("forward_after", self.layers[cut - 1].name)
+            for net in self.nets:
+                net.forward(cut)
+            self.expect_data()
+
+    def infer_in_test_net(self):
+        """It must see the weights and statistics that the first net has by now."""
+        nets, shapes, description = self.nets, self.shapes, replace(self.description, phase="TEST")
+        self.nets, self.shapes = [Net(description, net.weights, net.rng) for net in nets], description.inputs
+        self.do("swap_nets")
+        self.infer()
+        self.do("swap_nets")
+        for net, test_net in zip(nets, self.nets):
+            net.weights = test_net.weights
+        self.nets, self.shapes = nets, shapes
 
     def pick_cut(self):
         """How many layers the first part of a pass has, or None for a whole pass."""
-        if self.keeps_all and len(self.layers) > 1 and self.chance(0.4):
-            return self.between(1, len(self.layers) - 1)
-        return None
+        return self.pick(*self.cuts) if self.cuts and self.chance(0.4) else None
 
     def differentiate(self):
         if self.chance(0.6):
@@ -306,8 +345,11 @@ class Author(Dice):
                 self.expect("weights", parameter)
 
     def expect_diffs(self):
-        # In Caffe these share their bottom's diff, which the layers in place below them go on to overwrite.
-        shared = [layer.tops[0] for layer in self.layers if self.stock and layer.type in ("Flatten", "Reshape")]
+        overwritten = {layer.tops[0] for layer in self.layers if layer.tops[0] in layer.bottoms}
+        shared = set()  # diffs that the layers in place below them go on to change
+        for layer in self.layers:
+            if layer.type in ALIASING and layer.bottoms[0] in overwritten | shared:
+                shared.add(layer.tops[0])
         for name in reversed(self.visible):
             if name in self.nets[0].diffs and name not in shared:
                 self.expect("diffs", name)

@@ -470,6 +470,7 @@ class Generator(Dice):
             is_allowed = layer.type in IN_PLACE
             if self.stock:
                 is_allowed = layer.type in STOCK_IN_PLACE and (not writer or writer.type in STOCK_OVERWRITABLE)
+                is_allowed &= layer.settings.get("negative_slope", 0) >= 0
             layer.bottoms = [renamed.get(name, name) for name in layer.bottoms]
             if is_free and is_allowed and self.chance(probability):
                 renamed[layer.tops[0]] = layer.bottoms[0]

@@ -10,7 +10,7 @@ from tests.reference import layers
 ROUNDING = 2e-7  # of a layer in float32, relative to its values
 # Layers that add up many terms round about this many times worse.
 LONG_SUMS = {"Convolution": 10, "Deconvolution": 5, "InnerProduct": 3, "MatMul": 3, "Attention": 3}
-# These subtract terms of the size of their top's gradient, so their rounding follows that however little is left.
+# These subtract terms of the size of 1, or of their top's gradient, and round as those do however little is left.
 CANCELLING = {"Softmax", "SoftmaxWithLoss", "Attention", "LayerNorm", "BatchNorm", "Sigmoid", "TanH"}
 
 
@@ -27,12 +27,12 @@ class Net:
         vars(other).update({name: dict(value) for name, value in vars(self).items() if isinstance(value, dict)})
         return other
 
-    def rounded(self, array, kind=None, dy=0):
+    def rounded(self, array, kind=None, terms=1):
         if self.rng is None:
             return array
         size = abs(array) + LONG_SUMS.get(kind, 1) * math.sqrt(np.mean(array**2))
         if kind in CANCELLING:
-            size = size + np.mean(abs(dy))
+            size = size + np.mean(np.abs(terms))
         return array + ROUNDING * size * self.rng.standard_normal(array.shape)
 
     def error_of_means(self, layer, dy=None):
@@ -63,8 +63,8 @@ class Net:
             for name, top in zip(layer.tops, tops, strict=True):
                 self.data[name] = self.rounded(top, layer.type) + self.error_of_means(layer)
             if self.measures(layer):
-                statistics = layers.updated_statistics(*arrays, **layer.settings)
-                self.weights.update(zip(layer.parameters, map(self.rounded, statistics)))
+                for parameter, values in zip(layer.parameters, layers.updated_statistics(*arrays, **layer.settings)):
+                    self.weights[parameter] = self.rounded(values, layer.type, bottoms[0])
 
     def backward(self, output_diffs, slacks):
         """Adds to `gradients`. `diffs` gets those of the blobs that lie between something that learns and a loss."""
@@ -85,7 +85,7 @@ class Net:
                     self.diffs.pop(name, None)
             for parameter, dw in zip(layer.parameters, gradients[len(layer.bottoms) :]):
                 if self.learns(parameter):
-                    self.gradients[parameter] = self.gradients[parameter] + self.rounded(dw, layer.type)
+                    self.gradients[parameter] = self.gradients[parameter] + self.rounded(dw, layer.type, dys[0])
 
     def _wanted_gradients(self):
         """For each layer, which of its bottoms get one. `force_backward` overrides `propagate_down`."""

@@ -19,7 +19,7 @@ class Player:
             getattr(self, action)(*arguments)
         return self.readings
 
-    def build(self, prototxt, phase, solver, options):
+    def build(self, prototxt, phase, solver, options, has_test_net):
         options = options if self.takes_options else {}
         with tempfile.TemporaryDirectory() as folder:
             net_path, solver_path = os.path.join(folder, "net.prototxt"), os.path.join(folder, "solver.prototxt")
@@ -32,7 +32,17 @@ class Player:
                 self.net = self.solver.net
             else:
                 self.net = self.caffe.Net(net_path, getattr(self.caffe, phase), **options)
-        self.layers = list(self.net._layer_names)
+            if has_test_net:
+                test_net = self.caffe.Net(net_path, self.caffe.TEST, **options)
+                test_net.share_with(self.net)
+                self.other = test_net, {}
+
+    def swap_nets(self):
+        """Turns to the TEST net that shares the first one's weights, or back."""
+        (self.net, self.held), self.other = self.other, (self.net, self.held)
+
+    def index_after(self, layer):
+        return list(self.net._layer_names).index(layer) + 1
 
     def array(self, place):
         if place in self.held:
@@ -61,14 +71,14 @@ class Player:
         self.net.forward(end=layer)
 
     def forward_after(self, layer):
-        self.net.forward(start=self.layers[self.layers.index(layer) + 1])
+        self.net.forward(start=self.net._layer_names[self.index_after(layer)])
 
     def backward(self):
         self.net.backward()
 
     def backward_in_two(self, layer):
-        self.net._backward(len(self.layers) - 1, self.layers.index(layer) + 1)
-        self.net._backward(self.layers.index(layer), 0)
+        self.net._backward(len(self.net.layers) - 1, self.index_after(layer))
+        self.net._backward(self.index_after(layer) - 1, 0)
 
     def clear_param_diffs(self):
         self.net.clear_param_diffs()
