@@ -21,9 +21,8 @@ import pycaffe_lite
 from pycaffe_lite import kernels
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.kernels import devices, formulas
-from pycaffe_lite.kernels.geometry import Finish, Rectifier, Window
+from pycaffe_lite.kernels.geometry import Epilogue, Finish, Rectifier, Window
 from pycaffe_lite.layers.batch_norm import moments
-from pycaffe_lite.plan.steps import chain_gradient_twice
 from pycaffe_lite.solvers.rules import adam
 from pycaffe_lite.tensor import arrange
 from tools import benchmark
@@ -41,6 +40,10 @@ def convolution(k: Any, new: Any, x: tuple, outputs: int, window: tuple, groups:
     y, weights = (x[0], outputs, *sizes), (outputs, x[1] // groups, *w.size)
     finish = Finish(new(outputs), new(outputs), new(*y), Rectifier(0.1, 6)) if add else Finish()
     result = new(x[0], outputs + 3, *sizes)[:, 2:-1] if add and groups > 1 else new(*y)
+    if add:
+        finish = finish._replace(
+            epilogue=Epilogue(formulas.multiply, new(*y), [result, new(outputs, *[1] * len(sizes))])
+        )
     k.convolve(result, new(*x), new(*weights), w, groups, finish)
     k.convolve_backward_data(new(*x), new(*y), new(*weights), w, groups, add)
     k.convolve_backward_weights(new(*weights), new(*y), new(*x), w, groups, add)
@@ -83,7 +86,7 @@ def sums(k: Any, new: Any, shape: tuple) -> None:
     k.add_sums(formulas.multiply, new(), x, x)
     k.add_sums(formulas.identity, new(shape[0], 1, *shape[2:]), x)
     k.add_sums(moments, (new(*per_channel), new(*per_channel)), x, new(*per_channel))
-    k.add_sums(chain_gradient_twice, new(*per_channel), x, new(*shape), 0.5, 0.1, 1.0, outputs=new(*shape))
+    k.add_sums(moments, new(*per_channel), x, 0.5, outputs=new(*shape))
 
 
 def across_channels(k: Any, new: Any, shape: tuple) -> None:

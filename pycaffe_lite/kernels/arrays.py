@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -44,13 +44,17 @@ def temporary(shape: tuple[int, ...]) -> np.ndarray:
     return state.recorder.temporary(shape) if state.recorder else backend().allocate(shape)
 
 
-def derive(key: Hashable, compute: Callable[[Allocator], Result]) -> Result:
-    """`compute(allocator)` makes arrays from the layer's parameters alone: packed or folded weights.
+def derive(make: Callable[..., Result], *sources: object) -> Result:
+    """`make(allocator, *sources)`: packed or folded weights, made from views of the layer's parameters and settings.
 
-    `key` tells them from the layer's others. While parameters are being trained it is part of every pass.
-    Otherwise it runs again only when they change.
+    While parameters are being trained it is part of every pass. Otherwise it runs again only when they change. The
+    result is kept under `make` and the sources, so `make` must be no closure, which could read anything else.
     """
-    return state.recorder.derive(key, compute) if state.recorder else compute(backend().allocate)
+    assert not getattr(make, "__closure__", None)
+    if not state.recorder:
+        return make(backend().allocate, *sources)
+    key = make, *((address(x), x.shape, x.strides) if isinstance(x, np.ndarray) else x for x in sources)
+    return state.recorder.derive(key, lambda allocator: make(allocator, *sources))
 
 
 def ceil_div(a: int, b: int) -> int:

@@ -5,8 +5,8 @@ compiled code exactly, whoever wrote the formula.
 """
 
 import functools
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -25,6 +25,8 @@ COMPARISONS = {
 LOGIC = "bitwise_and", "bitwise_or"
 FUNCTIONS = "negative", "absolute", "exp", "log", "sqrt"
 
+Source = TypeVar("Source", bound=Hashable)
+
 
 class Instruction(NamedTuple):
     """`operands` are the numbers of earlier instructions. An "input" has its position and a "constant" its bits."""
@@ -41,6 +43,21 @@ class Expression(NamedTuple):
     @property
     def inputs_read(self) -> set[int]:
         return {each.number for each in self.instructions if each.operation == "input"}
+
+    @property
+    def is_identity(self) -> bool:
+        return [each.operation for each in self.instructions] == ["input"]
+
+    def __call__(self, *inputs: Value) -> Value:
+        """An expression is a formula too."""
+        values: list[Value] = []
+        for operation, operands, number in self.instructions:
+            if operation in ("input", "constant"):
+                values.append(inputs[number] if operation == "input" else np.uint32(number).view(np.float32))
+            else:
+                values.append(getattr(np, operation)(*(values[operand] for operand in operands)))
+        results = tuple(values[result] for result in self.results)
+        return results if len(results) > 1 else results[0]
 
 
 class _Symbol(np.lib.mixins.NDArrayOperatorsMixin):
@@ -79,12 +96,11 @@ def _index(recorded: dict[Instruction, int], value: Value) -> int:
     return _Symbol(recorded, Instruction("constant", (), bits)).index
 
 
-@functools.lru_cache(1024)
-def trace(formula: Formula, inputs: int) -> Expression:
+@np.errstate(all="ignore")
+def _trace(compute: Callable[[Callable[[int], Value]], Sequence[Value]]) -> Expression:
     recorded: dict[Instruction, int] = {}
-    with np.errstate(all="ignore"):
-        returned = formula(*(_Symbol(recorded, Instruction("input", (), i)) for i in range(inputs)))
-        results = [_index(recorded, value) for value in (returned if isinstance(returned, tuple) else [returned])]
+    values = compute(lambda position: _Symbol(recorded, Instruction("input", (), position)))
+    results = [_index(recorded, value) for value in values]
     needed = set(results)
     for instruction, index in reversed(recorded.items()):
         if index in needed:
@@ -96,3 +112,24 @@ def trace(formula: Formula, inputs: int) -> Expression:
         if index in needed
     )
     return Expression(instructions, tuple(renumbered[result] for result in results))
+
+
+@functools.lru_cache(1024)
+def trace(formula: Formula, inputs: int) -> Expression:
+    def compute(load: Callable[[int], Value]) -> Sequence[Value]:
+        returned = formula(*map(load, range(inputs)))
+        return returned if isinstance(returned, tuple) else [returned]
+
+    return formula if isinstance(formula, Expression) else _trace(compute)
+
+
+def trace_loads(compute: Callable[[Callable[[Source], Value]], Sequence[Value]]) -> tuple[Expression, list[Source]]:
+    """`compute(load)` gives results from the values of `load(source)`. The sources that matter become the inputs."""
+    positions: dict[Source, int] = {}
+    expression = _trace(lambda load: compute(lambda source: load(positions.setdefault(source, len(positions)))))
+    kept = {old: new for new, old in enumerate(sorted(expression.inputs_read))}
+    instructions = tuple(
+        each._replace(number=kept[each.number]) if each.operation == "input" else each
+        for each in expression.instructions
+    )
+    return Expression(instructions, expression.results), [source for source in positions if positions[source] in kept]

@@ -1,9 +1,15 @@
 """What layers tell kernels about a sliding window, and about the work that follows a product."""
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from types import EllipsisType
+from typing import NamedTuple
 
 import numpy as np
+
+from pycaffe_lite.kernels.scalar import Formula
+
+Index = tuple[EllipsisType | slice, ...]
 
 
 class Window(NamedTuple):
@@ -18,7 +24,7 @@ class Window(NamedTuple):
     def extent(self) -> tuple[int, ...]:
         return tuple((size - 1) * dilation + 1 for size, dilation in zip(self.size, self.dilation))
 
-    def slices(self, tap: tuple[int, ...], image: tuple[int, ...], output: tuple[int, ...]) -> tuple[Any, Any]:
+    def slices(self, tap: tuple[int, ...], image: tuple[int, ...], output: tuple[int, ...]) -> tuple[Index, Index]:
         """Indices of the pixels inside an image that one tap reads, and of the outputs that it reads them for."""
         sources, targets = [], []
         for k, size, count, stride, pad, dilation in zip(tap, image, output, self.stride, self.pad, self.dilation):
@@ -40,13 +46,34 @@ class Rectifier(NamedTuple):
 LINEAR = Rectifier(1.0)
 
 
+class Epilogue(NamedTuple):
+    """`apply(formula, output, *inputs)`. The product's result is among the inputs, and may be the output too."""
+
+    formula: Formula
+    output: np.ndarray
+    inputs: Sequence[np.ndarray | float]
+
+
 class Finish(NamedTuple):
-    """output = rectifier(gain * product + bias + addend). Gain and bias are vectors with one value a channel."""
+    """result = rectifier(gain * product + bias + addend), and then the epilogue.
+
+    Gain and bias are vectors with one value a channel.
+    """
 
     bias: np.ndarray | None = None
     gain: np.ndarray | None = None
     addend: np.ndarray | None = None
     rectifier: Rectifier = LINEAR
+    epilogue: Epilogue | None = None
+
+    def viewed(self, view: Callable[[np.ndarray], np.ndarray]) -> "Finish":
+        """The same for `view(result)`."""
+        finish = self if self.addend is None else self._replace(addend=view(self.addend))
+        if not self.epilogue:
+            return finish
+        formula, output, inputs = self.epilogue
+        inputs = [view(np.broadcast_to(x, output.shape)) if isinstance(x, np.ndarray) else x for x in inputs]
+        return finish._replace(epilogue=Epilogue(formula, view(output), inputs))
 
 
 PLAIN = Finish()

@@ -1,25 +1,25 @@
 """Pointwise layers. Each is a formula and its gradient."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from pycaffe_lite.kernels.formulas import rectify, rectify_gradient, sigmoid, sign, softplus, tanh
 from pycaffe_lite.kernels.geometry import Rectifier
-from pycaffe_lite.kernels.scalar import Value, exp, log, maximum, minimum, where
+from pycaffe_lite.kernels.scalar import Formula, Value, exp, log, maximum, minimum, where
 from pycaffe_lite.layers.base import Blobs, Flags, Layer
+from pycaffe_lite.layers.elementwise import Elementwise, Values
 from pycaffe_lite.layers.registry import register
+from pycaffe_lite.proto import caffe_pb2
 
 
-class Pointwise(Layer):
+class Pointwise(Elementwise):
     """y = function(x, *constants), and dx = gradient(x, dy, *constants)."""
 
     in_place = keeps_channels = True
-    needs_top = False
-    function: Callable[..., Value]
-    gradient: Callable[..., Value]
+    function: Formula
+    gradient: Formula
     from_output = False  # the gradient takes y in place of x, so a layer in place need not keep its input
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
@@ -29,15 +29,11 @@ class Pointwise(Layer):
     def constants(self) -> Sequence[float]:
         return ()
 
-    def reshape(self, bottom: Blobs, top: Blobs) -> None:
-        top[0].reshape(*bottom[0].shape)
+    def value(self, operands: Values, constants: Values) -> Value:
+        return type(self).function(operands[0], *constants)
 
-    def forward(self, bottom: Blobs, top: Blobs) -> None:
-        self.kernels.apply(type(self).function, top[0].values, bottom[0].values, *self.arguments)
-
-    def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
-        known = top[0] if self.from_output else bottom[0]
-        self.kernels.apply(type(self).gradient, bottom[0].grads, known.values, top[0].grads, *self.arguments)
+    def gradients(self, dy: Value, y: Value, operands: Values, constants: Values) -> Values:
+        return [type(self).gradient(y if self.from_output else operands[0], dy, *constants)]
 
 
 @register()
@@ -175,7 +171,7 @@ class Threshold(Pointwise):
         return 0 * y
 
 
-def _log_of_base(layer: Layer, param: Any) -> float:
+def _log_of_base(layer: Layer, param: caffe_pb2.ExpParameter | caffe_pb2.LogParameter) -> float:
     layer.require(param.base == -1 or param.base > 0, f"base {param.base:g} must be positive, or -1 for e.")
     return 1 if param.base == -1 else math.log(param.base)
 
@@ -324,12 +320,11 @@ def tanh_gelu_gradient(x: Value, dy: Value) -> Value:
 class GELU(Pointwise):
     """x times the standard normal distribution function of x."""
 
-    def forward(self, bottom: Blobs, top: Blobs) -> None:
-        self.kernels.apply(tanh_gelu if self.param.gelu_param.approximate else gelu, top[0].values, bottom[0].values)
+    def value(self, operands: Values, constants: Values) -> Value:
+        return (tanh_gelu if self.param.gelu_param.approximate else gelu)(operands[0])
 
-    def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
-        gradient = tanh_gelu_gradient if self.param.gelu_param.approximate else gelu_gradient
-        self.kernels.apply(gradient, bottom[0].grads, bottom[0].values, top[0].grads)
+    def gradients(self, dy: Value, y: Value, operands: Values, constants: Values) -> Values:
+        return [(tanh_gelu_gradient if self.param.gelu_param.approximate else gelu_gradient)(operands[0], dy)]
 
 
 @register()
@@ -361,7 +356,7 @@ def erf_gradient(x: Value, dy: Value) -> Value:
     return dy * 1.1283791671 * exp(-x * x)
 
 
-FUNCTIONS: dict[str, tuple[Callable[..., Value], Callable[..., Value]]] = {  # each with its derivative
+FUNCTIONS: dict[str, tuple[Formula, Formula]] = {  # each with its derivative
     "FLOOR": (np.floor, np.zeros_like),
     "CEIL": (np.ceil, np.zeros_like),
     "ROUND": (np.rint, np.zeros_like),

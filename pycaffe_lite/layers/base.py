@@ -11,7 +11,6 @@ import numpy as np
 from pycaffe_lite import kernels
 from pycaffe_lite.blob import Blob, BlobVec
 from pycaffe_lite.errors import CaffeError
-from pycaffe_lite.kernels.geometry import Rectifier
 from pycaffe_lite.layers.fillers import make_filler
 from pycaffe_lite.proto import caffe_pb2
 from pycaffe_lite.support import paths, seeds
@@ -63,8 +62,6 @@ class Layer(UserLayer):
     is_random = False  # forward depends on `counters`
     changes_blobs = False  # forward writes to the layer's parameters
     replaces_gradients = False  # backward obeys `accumulates` on its first bottom and its first parameter
-    rectifier: Rectifier | None = None  # set if the layer is a ReLU that kernels can fuse
-    is_sum = False  # its top is the plain sum of two bottoms
     is_channel_affine = False  # it has `channel_affine`
 
     def __init__(self, param: caffe_pb2.LayerParameter, phase: int, folders: Sequence[Path] = ()) -> None:
@@ -113,7 +110,7 @@ class Layer(UserLayer):
         """Those of a forward pass by the direct method, for layers that multiply matrices."""
         return 0
 
-    def add_blob(self, shape: Sequence[int], filler: Any = None, value: float = 0) -> Blob:
+    def add_blob(self, shape: Sequence[int], filler: caffe_pb2.FillerParameter | None = None, value: float = 0) -> Blob:
         """A new parameter. Without a filler it holds `value`. Either way it takes no memory until it is used."""
         blob = Blob(f"{self.name}[{len(self.blobs)}]", tuple(shape), is_parameter=True)
         if filler is not None:
@@ -165,7 +162,8 @@ class Layer(UserLayer):
 
     @property
     def label(self) -> str:
-        return f"{self.param.origin}: " * bool(self.param.origin) + f"layer {self.name!r} ({self.type})"
+        label = f"layer {self.name!r} ({self.type})"
+        return f"{self.param.origin}: {label}" if self.param.origin else label
 
     def __enter__(self) -> None:
         """`with layer:` puts the layer's label on any CaffeError raised inside."""

@@ -1,118 +1,84 @@
-"""Batch normalisation, written so that the Scale, sum and ReLU that often follow it cost no further pass."""
+"""Batch normalisation: BatchNorm, and the forks' BN."""
 
-from typing import Any, NamedTuple
+import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from pycaffe_lite.blob import Blob
-from pycaffe_lite.kernels.formulas import add, multiply_add, rectify, rectify_gradient
-from pycaffe_lite.kernels.geometry import LINEAR, Rectifier
+from pycaffe_lite.kernels.arrays import Allocator
+from pycaffe_lite.kernels.formulas import multiply, multiply_add
 from pycaffe_lite.kernels.scalar import Value, maximum, sqrt, where
-from pycaffe_lite.layers.base import Blobs, Flags, Layer
+from pycaffe_lite.layers.base import Blobs
 from pycaffe_lite.layers.convolution import per_channel
+from pycaffe_lite.layers.elementwise import Elementwise, Values
 from pycaffe_lite.layers.registry import register
 from pycaffe_lite.proto import caffe_pb2
 
 Pair = tuple[Value, Value]
+Vector = np.ndarray | float
+
+# Squares are summed about the mean of this fraction of the values. Whatever the data, that lies within √32 deviations
+# of the true mean, so neither a large mean nor an outlier can swamp the variance.
+SAMPLED = 1 / 32
 
 
 def moments(x: Value, origin: Value) -> Pair:
-    """Taken about one of the values, so that a large mean does not swamp the variance."""
     return x - origin, (x - origin) * (x - origin)
 
 
-def batch_statistics(total: Value, squares: Value, origin: Value, share: Value, eps: Value) -> tuple[Value, ...]:
-    offset = total * share
-    variance = maximum(0, squares * share - offset * offset)
-    return origin + offset, variance, 1 / sqrt(variance + eps)
+def batch_statistics(
+    total: Value, squares: Value, origin: Value, weight: Value, correction: Value, eps: Value
+) -> tuple[Value, ...]:
+    offset = total * weight
+    variance = maximum(0, squares * weight - offset * offset)
+    return origin + offset, variance, 1 / sqrt(variance * correction + eps)
 
 
-def unbiased_scale(variance: Value, factor: Value, eps: Value) -> Value:
-    return 1 / sqrt(variance * factor + eps)
+def blend(old: Value, new: Value, old_weight: Value, new_weight: Value) -> Value:
+    return old * old_weight + new * new_weight
 
 
-def blend(old: Value, new: Value, old_share: Value, new_share: Value) -> Value:
-    return old * old_share + new * new_share
-
-
-def stored_statistics(means: Value, variances: Value, weight: Value, eps: Value) -> Pair:
-    share = where(weight == 0, 0, 1 / weight)
-    return means * share, 1 / sqrt(variances * share + eps)
+def stored_statistics(means: Value, variances: Value, total_weight: Value, eps: Value) -> Pair:
+    factor = where(total_weight == 0, 0, 1 / total_weight)
+    return means * factor, 1 / sqrt(variances * factor + eps)
 
 
 def as_affine(mean: Value, scale: Value, gain: Value, bias: Value) -> Pair:
     return scale * gain, bias - mean * scale * gain
 
 
-def normalize(x: Value, mean: Value, scale: Value, gain: Value, bias: Value) -> Value:
-    return (x - mean) * scale * gain + bias
+def _sample(x: np.ndarray) -> np.ndarray:
+    """The first values of each channel, at least the fraction `SAMPLED` of them."""
+    wanted = SAMPLED * x.size
+    for axis in (0, *range(2, x.ndim)):
+        x = x[(slice(None),) * axis + (slice(math.ceil(wanted * x.shape[axis] / x.size)),)]
+    return x
 
 
-def finish(
-    x: Value, mean: Value, scale: Value, gain: Value, bias: Value, addend: Value, slope: Value, ceiling: Value
-) -> Value:
-    return rectify(normalize(x, mean, scale, gain, bias) + addend, slope, ceiling)
-
-
-def gradient_sums(
-    dy: Value, x: Value, mean: Value, scale: Value, gain: Value, bias: Value, slope: Value, ceiling: Value
-) -> Pair:
-    """The ReLU's input is worked out again, which is quicker than reading its output from memory."""
-    gradient = rectify_gradient(normalize(x, mean, scale, gain, bias), dy, slope, ceiling)
-    return gradient, gradient * (x - mean) * scale
-
-
-def branch_gradient_sums(
-    dy: Value, y: Value, x: Value, mean: Value, scale: Value, slope: Value, ceiling: Value
-) -> tuple[Value, ...]:
-    gradient = rectify_gradient(y, dy, slope, ceiling)
-    return gradient, gradient, gradient * (x - mean) * scale
-
-
-def input_gradient(
-    dy: Value, x: Value, mean: Value, scale: Value, gain: Value, bias: Value, slope: Value, ceiling: Value,
-    total: Value, weighted: Value, share: Value,
-) -> Value:  # fmt: skip
-    gradient, _ = gradient_sums(dy, x, mean, scale, gain, bias, slope, ceiling)
-    return gain * scale * (gradient - share * (total + (x - mean) * scale * weighted))
-
-
-def inner_gradient(
-    dy: Value, x: Value, mean: Value, scale: Value, gain: Value, bias: Value, slope: Value, ceiling: Value
-) -> Value:
-    return gain * gradient_sums(dy, x, mean, scale, gain, bias, slope, ceiling)[0]
-
-
-class Tail(NamedTuple):
-    """What is done to the normalised values: rectifier(gain * value + bias + addend)."""
-
-    gain: Blob | None = None
-    bias: Blob | None = None
-    addend: Blob | None = None
-    rectifier: Rectifier = LINEAR
-    addend_propagates: bool = False
-
-
-class Normalization(Layer):
+class Normalization(Elementwise):
     """Gives each channel a mean of 0 and a variance of 1, by the batch's statistics or, if frozen, by stored ones."""
 
     in_place = keeps_channels = True
-    needs_top = False
     eps: float
     frozen: bool
     unbiased = False
-    tail = Tail()  # the layer's own gain and bias, in forks that have them
+    affine: Sequence[Blob] = ()  # the layer's own gain and bias, in forks that have them
 
     def configure(self, bottom: Blob, frozen: bool, eps: float) -> None:
         self.channels, self.frozen, self.eps = (*bottom.shape, 1, 1)[1], frozen, eps
         self.changes_blobs, self.is_channel_affine = not frozen, frozen and len(bottom.shape) > 1
+        # The scale is the reciprocal of the deviation.
+        self.hidden = {name: Blob(name, (self.channels,)) for name in ("mean", "scale")}
+        self.statistics = [] if frozen else list(self.hidden.values())
 
     @property
     def needs_bottom(self) -> bool:  # type: ignore[override]
-        return not self.frozen or self.tail.gain is not None
+        return not self.frozen or any(blob.learns for blob in self.affine[:1])
 
-    def stored(self) -> tuple[Any, Any, Any]:
-        """The stored means and variances, as vectors, and what to divide both by."""
+    def stored(self) -> tuple[Vector, Vector, Vector]:
+        """The stored means and variances, and what to divide both by."""
         raise NotImplementedError
 
     def update(self, mean: np.ndarray, variance: np.ndarray, count: int) -> None:
@@ -120,81 +86,65 @@ class Normalization(Layer):
         raise NotImplementedError
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
-        self.require(
-            (*bottom[0].shape, 1, 1)[1] == self.channels, f"bottom {bottom[0]} needs {self.channels} channels."
-        )
-        top[0].reshape(*bottom[0].shape)
+        shape = bottom[0].shape
+        self.require((*shape, 1, 1)[1] == self.channels, f"bottom {bottom[0]} needs {self.channels} channels.")
+        self.axes, count = len(shape), max(1, bottom[0].count // max(1, self.channels))
+        self.correction = count / max(1, count - 1) if self.unbiased else 1
+        self.arguments = 1 / count, self.correction / count
+        top[0].reshape(*shape)
+
+    def operands(self, bottom: Blobs) -> Blobs:
+        return [*bottom, *self.hidden.values(), *self.affine]
+
+    def aligned(self, index: int, array: np.ndarray) -> np.ndarray:
+        return per_channel(array, self.axes) if index else array
+
+    def value(self, operands: Values, constants: Values) -> Value:
+        x, mean, scale, gain, bias = [*operands, 1, 0][:5]
+        return (x - mean) * scale * gain + bias
+
+    def gradients(self, dy: Value, y: Value, operands: Values, constants: Values) -> Values:
+        x, mean, scale, gain, _ = [*operands, 1, 0][:5]
+        direct = dy * gain * scale
+        return direct, -direct, dy * gain * (x - mean), dy * ((x - mean) * scale), dy
+
+    def gradient_through_statistics(self, operands: Values, totals: Values, constants: Values) -> Value:
+        (x, mean, scale), (mean_gradient, scale_gradient) = operands[:3], totals
+        mean_weight, variance_weight = constants
+        return mean_gradient * mean_weight - (x - mean) * scale * (scale_gradient * scale * variance_weight) * scale
 
     def channel_affine(self) -> tuple[np.ndarray, np.ndarray]:
+        self.prepare([])
         gain, bias = self.kernels.temporary((2, self.channels))
-        self.kernels.apply(as_affine, (gain, bias), *self._frozen_statistics(), *self._vectors(self.tail, 2))
+        vectors = [blob.values.reshape(-1) for blob in self.operands([])]
+        self.kernels.apply(as_affine, (gain, bias), *[*vectors, 1.0, 0.0][:4])
         return gain, bias
 
-    def forward(self, bottom: Blobs, top: Blobs) -> None:
-        self.forward_with(self.tail, bottom[0], top[0])
-
-    def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
-        self.backward_with(self.tail, top[0], propagate_down[0], bottom[0])
-
-    def _frozen_statistics(self) -> np.ndarray:
-        def compute(allocate: Any) -> np.ndarray:
-            statistics = allocate((2, self.channels))
-            self.kernels.apply(stored_statistics, tuple(statistics), *self.stored(), self.eps)
-            return statistics
-
-        return self.kernels.derive((self, "statistics"), compute)
-
-    def _statistics(self) -> np.ndarray:
-        """The means, and the reciprocals of the deviations."""
+    def prepare(self, bottom: Blobs) -> None:
         if self.frozen:
-            return self._frozen_statistics()
-        # A fused Scale's backward reads them even where this layer's own does not run.
-        return self.hidden.setdefault("statistics", Blob("statistics", (2, self.channels))).values
+            self.kernels.derive(self._recall)
+        elif bottom[0].count:
+            self._measure(bottom[0].values)
 
-    def _vectors(self, tail: Tail, axes: int) -> tuple[Any, Any]:
-        gain, bias = (blob and per_channel(blob.values, axes) for blob in (tail.gain, tail.bias))
-        return 1.0 if gain is None else gain, 0.0 if bias is None else bias
+    def _recall(self, allocate: Allocator) -> None:
+        self.kernels.apply(stored_statistics, [blob.values for blob in self.hidden.values()], *self.stored(), self.eps)
 
-    def forward_with(self, tail: Tail, bottom: Blob, top: Blob, measure: bool = True) -> None:
-        k, x, statistics = self.kernels, bottom.values, self._statistics()
-        mean, scale = (per_channel(vector, x.ndim) for vector in statistics)
-        if measure and not self.frozen and x.size:
-            count, variance = x.size // self.channels, self.temporary(*mean.shape)
-            sums = [per_channel(vector, x.ndim) for vector in self.zeros(2, self.channels)]
-            first_pixel = x[tuple(slice(None if axis == 1 else 1) for axis in range(x.ndim))]
-            k.copy(mean, first_pixel.reshape(mean.shape))
-            k.add_sums(moments, sums, x, mean)
-            k.apply(batch_statistics, (mean, variance, scale), *sums, mean, 1 / count, self.eps)
-            if self.unbiased:
-                k.apply(unbiased_scale, scale, variance, count / max(1, count - 1), self.eps)
-            self.update(statistics[0], variance.reshape(-1), count)
-        addend = tail.addend.values if tail.addend else 0.0
-        k.apply(finish, top.values, x, mean, scale, *self._vectors(tail, x.ndim), addend, *tail.rectifier)
+    def _measure(self, x: np.ndarray) -> None:
+        k, count, sample = self.kernels, x.size // self.channels, _sample(x)
+        mean, scale = (blob.values for blob in self.hidden.values())
+        origin, total, squares, variance = self.zeros(4, self.channels)
+        k.add_sums(multiply, per_channel(origin, x.ndim), sample, self.channels / sample.size)
+        k.add_sums(moments, [per_channel(each, x.ndim) for each in (total, squares)], x, per_channel(origin, x.ndim))
+        k.apply(batch_statistics, (mean, variance, scale), total, squares, origin, 1 / count, self.correction, self.eps)
+        self.update(mean, variance, count)
 
-    def backward_with(self, tail: Tail, top: Blob, propagate: bool, bottom: Blob, show_inner: bool = False) -> None:
-        """With `show_inner`, the top's diff ends as the tail's layers would leave it: the normalised values' own."""
-        k, dy, rectifier = self.kernels, top.grads, tail.rectifier
-        # With stored statistics and nothing fused, the gradient does not depend on x, which may be gone.
-        x = bottom.values if self.needs_bottom or tail != self.tail else 0.0
-        mean, scale = (per_channel(vector, dy.ndim) for vector in self._statistics())
-        terms = x, mean, scale, *self._vectors(tail, dy.ndim)
-        sums = [per_channel(vector, dy.ndim) for vector in self.zeros(2, self.channels)]
-        learning = [(blob, total) for blob, total in zip((tail.bias, tail.gain), sums) if blob and blob.learns]
-        if tail.addend:
-            passed = tail.addend.grads if tail.addend_propagates else self.temporary(*dy.shape)
-            k.add_sums(branch_gradient_sums, sums, dy, top.values, *terms[:3], *rectifier, outputs=passed)
-            dy, rectifier = passed, LINEAR
-        elif learning or not self.frozen:
-            k.add_sums(gradient_sums, sums, dy, *terms, *rectifier)
-        for blob, total in learning:
-            k.apply(add, per_channel(blob.grads, dy.ndim), per_channel(blob.grads, dy.ndim), total)
-        if propagate and dy.size:
-            share = 0 if self.frozen else self.channels / dy.size
-            if self.unbiased and 0 < share < 1:
-                k.apply(multiply_add, sums[1], sums[1], 1 / (1 - share), 0.0)
-            k.apply(input_gradient, bottom.grads, dy, *terms, *rectifier, *sums, share)
-        if show_inner:
-            k.apply(inner_gradient, top.grads, dy, *terms, *rectifier)
+    @property
+    def tail(self) -> "Normalization":
+        return self
+
+    @property
+    def gain(self) -> Blob | None:
+        return self.affine[0] if self.affine else None
 
 
 @register()
@@ -213,7 +163,7 @@ class BatchNorm(Normalization):
             self.add_blob(shape).learns = False
         if param.scale_bias or param.HasField("scale_filler") or param.HasField("bias_filler"):
             gain = self.add_blob([self.channels], param.scale_filler if param.HasField("scale_filler") else None, 1)
-            self.tail = Tail(gain, self.add_blob([self.channels], param.bias_filler))
+            self.affine = gain, self.add_blob([self.channels], param.bias_filler)
 
     def arrange_loaded(self, arrays: list[Any]) -> list[Any]:
         """Older DIGITS files have the gain and bias first, so the blob with one value comes last."""
@@ -222,16 +172,16 @@ class BatchNorm(Normalization):
 
     @property
     def lacks_statistics(self) -> bool:
-        return self.frozen and not self.blobs[1 if self.tail.gain else 2].read().any()
+        return self.frozen and not self.blobs[1 if self.affine else 2].read().any()
 
-    def stored(self) -> tuple[Any, Any, Any]:
-        return self.blobs[0].values, self.blobs[1].values, 1.0 if self.tail.gain else self.blobs[2].values
+    def stored(self) -> tuple[Vector, Vector, Vector]:
+        return self.blobs[0].values, self.blobs[1].values, 1.0 if self.affine else self.blobs[2].values
 
     def update(self, mean: np.ndarray, variance: np.ndarray, count: int) -> None:
         k, fraction = self.kernels, self.param.batch_norm_param.moving_average_fraction
         means, variances, weight = (blob.values for blob in self.blobs[:3])
         unbiased = count / max(1, count - 1)
-        if self.tail.gain:
+        if self.affine:
             k.apply(average, (means, variances), means, variances, mean, variance, weight, fraction, unbiased)
         else:
             k.apply(blend, means, means, mean, fraction, 1.0)
@@ -269,31 +219,27 @@ class BN(Normalization):
             is_affine = param.bn_mode == param.INFERENCE
             self.configure(bottom[0], is_affine, 0 if is_affine else SEGNET_EPS)
             self.changes_blobs = False
-            self._add_tail((1, self.channels, 1, 1), "scale_filler", param.shift_filler)
+            self._add_affine((1, self.channels, 1, 1), "scale_filler", param.shift_filler)
             return
         self.configure(bottom[0], param.frozen or self.phase == caffe_pb2.TEST, param.eps)
         # TSN's blobs have two axes and PSPNet's four. The only sign of which is meant is that TSN's nets list no
         # `param` for the statistics. Weights of either shape load.
         shape = (1, self.channels) if len(self.param.param) == 2 else (1, self.channels, 1, 1)
-        self._add_tail(shape, "slope_filler", param.bias_filler)
+        self._add_affine(shape, "slope_filler", param.bias_filler)
         self.add_blob(shape)
         self.add_blob(shape, value=float(param.frozen))
         for blob in self.blobs if param.frozen else self.blobs[2:]:
             blob.learns = False
 
-    def _add_tail(self, shape: tuple[int, ...], gain_field: str, bias_filler: Any) -> None:
+    def _add_affine(self, shape: tuple[int, ...], gain_field: str, bias_filler: caffe_pb2.FillerParameter) -> None:
         param = self.param.bn_param
         gain = self.add_blob(shape, getattr(param, gain_field) if param.HasField(gain_field) else None, 1)
-        self.tail = Tail(gain, self.add_blob(shape, bias_filler))
-
-    @property
-    def needs_bottom(self) -> bool:  # type: ignore[override]
-        return not self.frozen or self.blobs[0].learns
+        self.affine = gain, self.add_blob(shape, bias_filler)
 
     def _averages(self) -> list[np.ndarray]:
         return [blob.values.reshape(-1) for blob in self.blobs[2:]]
 
-    def stored(self) -> tuple[Any, Any, Any]:
+    def stored(self) -> tuple[Vector, Vector, Vector]:
         mean, variance = self._averages() or (0.0, 1.0)
         return mean, variance, 1.0
 

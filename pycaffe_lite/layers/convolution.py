@@ -3,15 +3,15 @@
 import contextlib
 import math
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 
 from pycaffe_lite.blob import Blob
-from pycaffe_lite.kernels.formulas import add, identity
-from pycaffe_lite.kernels.geometry import PLAIN, Finish, Window
+from pycaffe_lite.kernels.formulas import add
+from pycaffe_lite.kernels.geometry import Finish, Window
 from pycaffe_lite.layers.base import MANY, Blobs, Flags, Layer
 from pycaffe_lite.layers.registry import register
+from pycaffe_lite.layers.weighted import Product
 from pycaffe_lite.proto import caffe_pb2
 from pycaffe_lite.tensor import Shape, check_fits
 
@@ -47,12 +47,12 @@ class Sliding(Layer):
         self.pad_end = self._sizes(param, "pad_end", 0) if param.pad_end else window.pad
         self.output_pad = self._sizes(param, "output_pad", 0)
 
-    def share_pads(self, totals: list[int]) -> None:
+    def apply_same_pad(self, totals: list[int]) -> None:
         if same_pad := self.param.convolution_param.same_pad:
             pad, self.pad_end = same_pads(totals, same_pad)
             self.window = self.window._replace(pad=pad)
 
-    def _sizes(self, param: Any, name: str, default: int) -> Shape:
+    def _sizes(self, param: caffe_pb2.ConvolutionParameter, name: str, default: int) -> Shape:
         field = "kernel_size" if name == "kernel" else name
         values = tuple(getattr(param, field))
         if name in ("kernel", "stride", "pad") and (param.HasField(f"{name}_h") or param.HasField(f"{name}_w")):
@@ -70,7 +70,7 @@ class Sliding(Layer):
         return blob.shape[self.axis + 1 :]
 
     def output_size(self, blob: Blob) -> Shape:
-        self.share_pads(pad_needed(image := self.image_size(blob), self.window))
+        self.apply_same_pad(pad_needed(image := self.image_size(blob), self.window))
         window = self.window
         padded = [size + pad + end for size, pad, end in zip(image, window.pad, self.pad_end)]
         check_fits(math.prod((*blob.shape[: self.axis + 1], *padded)), f"bottom {blob} with pad {window.pad}")
@@ -98,11 +98,10 @@ class Sliding(Layer):
 _KERNEL = "Set kernel_size, or both kernel_h and kernel_w."
 
 
-class Filtering(Sliding):
+class Filtering(Sliding, Product):
     """A sliding layer with weights and a bias."""
 
     bottoms = tops = 1, MANY
-    needs_top = False
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         super().setup(bottom, top)
@@ -117,6 +116,7 @@ class Filtering(Sliding):
         self.weight = self.add_blob((*self.weight_channels(), *self.window.size), param.weight_filler)
         self.bias = self.add_blob([self.outputs], param.bias_filler) if param.bias_term else None
         self.replaces_gradients = len(bottom) == 1
+        self.channel_axis, self.trailing_axes, self.can_fuse = self.axis, self.rank, self.axis == len(bottom) == 1
 
     def group_count(self) -> int:
         return self.param.convolution_param.group
@@ -129,17 +129,6 @@ class Filtering(Sliding):
         for blob in top:
             blob.reshape(*bottom[0].shape[: self.axis], self.outputs, *self.output_size(bottom[0]))
 
-    def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
-        for x, y, propagate in zip(bottom, top, propagate_down):
-            dy = self.images(y.grads)
-            if self.bias and self.bias.learns:
-                self.kernels.add_sums(identity, per_channel(self.bias.grads, dy.ndim), dy)
-            self.backward_products(dy, propagate, x)
-
-    def backward_products(self, dy: np.ndarray, propagate: bool, x: Blob) -> None:
-        """The gradients of the weights and the bottom."""
-        raise NotImplementedError
-
 
 @register()
 class Convolution(Filtering):
@@ -151,16 +140,12 @@ class Convolution(Filtering):
     def multiplications(self, bottom: Blobs, top: Blobs) -> int:
         return len(top) * top[0].count * self.weight.count_from(1)
 
-    def forward(self, bottom: Blobs, top: Blobs) -> None:
-        for x, y in zip(bottom, top):
-            self.convolve(x, y, Finish(self.bias.values) if self.bias else PLAIN)
-
-    def convolve(self, x: Blob, y: Blob, finish: Finish) -> None:
-        with self.writing_images(y.values) as result:
+    def multiply(self, y: np.ndarray, x: Blob, finish: Finish) -> None:
+        with self.writing_images(y) as result:
             self.kernels.convolve(result, self.images(x.values), self.weight.values, self.window, self.groups, finish)
 
     def backward_products(self, dy: np.ndarray, propagate: bool, x: Blob) -> None:
-        k, weight, geometry = self.kernels, self.weight, (self.window, self.groups)
+        k, weight, dy, geometry = self.kernels, self.weight, self.images(dy), (self.window, self.groups)
         if weight.learns:
             k.convolve_backward_weights(weight.grads, dy, self.images(x.values), *geometry, weight.accumulates)
         if propagate:
@@ -188,23 +173,20 @@ class Deconvolution(Filtering):
 
     def output_size(self, blob: Blob) -> Shape:
         axes = list(zip(self.image_size(blob), self.window.stride, self.window.extent, self.output_pad))
-        self.share_pads([extent + more - stride for _, stride, extent, more in axes])
+        self.apply_same_pad([extent + more - stride for _, stride, extent, more in axes])
         padded = [(size - 1) * stride + extent + more if size else 0 for size, stride, extent, more in axes]
         check_fits(math.prod((*blob.shape[: self.axis], self.outputs, *padded)), "its output before cropping")
         sizes = tuple(size - pad - end for size, pad, end in zip(padded, self.window.pad, self.pad_end))
         self.require(min(sizes, default=1) > 0, f"pad {self.window.pad} leaves no output from bottom {blob}.")
         return sizes
 
-    def forward(self, bottom: Blobs, top: Blobs) -> None:
-        k = self.kernels
-        for x, y in zip(bottom, top):
-            with self.writing_images(y.values) as result:
-                k.convolve_backward_data(result, self.images(x.values), self.weight.values, self.window, self.groups)
-                if self.bias:
-                    k.apply(add, result, result, per_channel(self.bias.values, result.ndim))
+    def multiply(self, y: np.ndarray, x: Blob, finish: Finish) -> None:
+        with self.finishing(y, finish) as product, self.writing_images(product) as result:
+            images = self.images(x.values)
+            self.kernels.convolve_backward_data(result, images, self.weight.values, self.window, self.groups)
 
     def backward_products(self, dy: np.ndarray, propagate: bool, x: Blob) -> None:
-        k, weight, geometry = self.kernels, self.weight, (self.window, self.groups)
+        k, weight, dy, geometry = self.kernels, self.weight, self.images(dy), (self.window, self.groups)
         if weight.learns:
             k.convolve_backward_weights(weight.grads, self.images(x.values), dy, *geometry, weight.accumulates)
         if propagate:

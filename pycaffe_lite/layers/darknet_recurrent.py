@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from pycaffe_lite.blob import Blob
+from pycaffe_lite.kernels.arrays import Allocator
 from pycaffe_lite.kernels.formulas import add, rectify, sigmoid, tanh
 from pycaffe_lite.kernels.geometry import Finish, Window
 from pycaffe_lite.kernels.scalar import Value, sqrt, where
@@ -91,19 +92,19 @@ class DarknetRecurrent(Layer):
         for blob in self.state:
             if blob.shape != (shape := (x.num // steps, self.width, *size)):
                 blob.reshape(*shape)
-                blob.write(0)
+                blob.data_tensor.fill_with(np.zeros)
 
     def multiplications(self, bottom: Blobs, top: Blobs) -> int:
         return bottom[0].count // self.inputs * sum(block[0].count for block in self.blocks)
 
+    def _folded(self, allocate: Allocator, *vectors: np.ndarray) -> np.ndarray:
+        self.kernels.apply(fold, tuple(terms := allocate((2, vectors[0].size))), *vectors)
+        return terms
+
     def _block(self, number: int, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        k, (weight, *vectors), name = self.kernels, self.blocks[number], self.settings.activation
-
-        def folded(allocate: Value) -> np.ndarray:
-            k.apply(fold, tuple(terms := allocate((2, vectors[0].count))), *(blob.values for blob in vectors))
-            return terms
-
-        terms = k.derive(("folded", number), folded) if self.settings.batch_normalize else [vectors[0].values]
+        k, (weight, *blobs), name = self.kernels, self.blocks[number], self.settings.activation
+        vectors = [blob.values for blob in blobs]
+        terms = k.derive(self._folded, *vectors) if self.settings.batch_normalize else vectors[:1]
         k.convolve(y, x, weight.values, self.window, 1, Finish(*terms))
         if name in CURVES:
             k.apply(CURVES[name], y, y)

@@ -1,24 +1,19 @@
 """Dropout."""
 
-import numpy as np
-
-from pycaffe_lite.kernels.formulas import multiply
+from pycaffe_lite.blob import Blob
 from pycaffe_lite.kernels.scalar import Value, where
-from pycaffe_lite.layers.base import Blobs, Flags, Layer
+from pycaffe_lite.layers.base import Blobs
+from pycaffe_lite.layers.elementwise import Elementwise, Values
 from pycaffe_lite.layers.registry import register
 from pycaffe_lite.proto import caffe_pb2
 
 
-def drop(x: Value, noise: Value, ratio: Value, scale: Value) -> Value:
-    return where(noise >= ratio, x * scale, 0)
-
-
 @register()
-class Dropout(Layer):
+class Dropout(Elementwise):
     """In training, zeroes a random fraction of the values and scales up the rest."""
 
     in_place = keeps_channels = True
-    needs_bottom = needs_top = False
+    needs_bottom = False
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         param = self.param.dropout_param
@@ -29,23 +24,21 @@ class Dropout(Layer):
             self.scale = 1 / (1 - self.ratio) if self.is_random else 1
         else:
             self.scale = 1 if self.is_random else 1 - self.ratio
+        self.arguments = self.ratio, self.scale
+        if self.is_random:
+            self.hidden["noise"] = Blob("noise")
 
-    def reshape(self, bottom: Blobs, top: Blobs) -> None:
-        top[0].reshape(*bottom[0].shape)
+    def operands(self, bottom: Blobs) -> Blobs:
+        return [*bottom, *self.hidden.values()]
 
-    def forward(self, bottom: Blobs, top: Blobs) -> None:
-        noise = self.saved("noise", top[0].shape) if self.is_random else None
-        if noise is not None:
-            self.kernels.uniform(noise, self.counters)
-        self._apply(top[0].values, bottom[0].values, noise)
+    def prepare(self, bottom: Blobs) -> None:
+        for noise in self.hidden.values():
+            noise.reshape(*bottom[0].shape)
+            self.kernels.uniform(noise.values, self.counters)
 
-    def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
-        self._apply(bottom[0].grads, top[0].grads, self.saved("noise", top[0].shape) if self.is_random else None)
+    def value(self, operands: Values, constants: Values) -> Value:
+        (x, *noise), (ratio, scale) = operands, constants
+        return where(noise[0] >= ratio, x * scale, 0) if noise else x * scale
 
-    def _apply(self, target: np.ndarray, source: np.ndarray, noise: np.ndarray | None) -> None:
-        if noise is not None:
-            self.kernels.apply(drop, target, source, noise, self.ratio, self.scale)
-        elif self.scale == 1:
-            self.kernels.copy(target, source)
-        else:
-            self.kernels.apply(multiply, target, source, self.scale)
+    def gradients(self, dy: Value, y: Value, operands: Values, constants: Values) -> Values:
+        return [self.value([dy, *operands[1:]], constants)]

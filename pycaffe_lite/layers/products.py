@@ -5,7 +5,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from pycaffe_lite.kernels.formulas import add, identity, multiply, multiply_add
+from pycaffe_lite.blob import Blob
+from pycaffe_lite.kernels.formulas import identity, multiply, multiply_add
 from pycaffe_lite.kernels.geometry import Finish, Window
 from pycaffe_lite.kernels.recording import weights_change
 from pycaffe_lite.layers.arithmetic import broadcast_shape
@@ -13,18 +14,21 @@ from pycaffe_lite.layers.base import Blobs, Flags, Layer
 from pycaffe_lite.layers.labels import as_indices
 from pycaffe_lite.layers.registry import register
 from pycaffe_lite.layers.softmax import softmax_backward
+from pycaffe_lite.layers.weighted import Product
 
 # For many samples a convolution is quicker, at the cost of a packed copy of the weights.
 MANY_SAMPLES, MOST_PACKED = 32, 1 << 24
 
-POINT = Window((1,), (1,), (0,), (1,))
+
+def _as_image(array: np.ndarray) -> np.ndarray:
+    """(..., C) seen as (1, C, ...)."""
+    return np.moveaxis(array[None], -1, 1)
 
 
 @register()
-class InnerProduct(Layer):
+class InnerProduct(Product):
     """y = x Wᵀ + b, with the axes of x from `axis` onward flattened."""
 
-    needs_top = False
     replaces_gradients = True
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
@@ -43,7 +47,7 @@ class InnerProduct(Layer):
                 f"bottom {bottom[0]} has {found} values a sample, but the weights take {self.inputs}.",
                 hint="Resize the input to the size this net was built for.",
             )
-        self.samples = math.prod(bottom[0].shape[:axis])
+        self.channel_axis, self.samples = axis, math.prod(bottom[0].shape[:axis])
         top[0].reshape(*bottom[0].shape[:axis], self.outputs)
 
     def multiplications(self, bottom: Blobs, top: Blobs) -> int:
@@ -55,28 +59,25 @@ class InnerProduct(Layer):
     def _by_output(self, weights: np.ndarray) -> np.ndarray:
         return weights.T if self.param.inner_product_param.transpose else weights
 
-    def forward(self, bottom: Blobs, top: Blobs) -> None:
-        k = self.kernels
-        with k.writing(top[0].values, contiguous=True) as y:
-            x, y = self._rows(bottom[0].values, self.inputs), self._rows(y, self.outputs)
-            weights, bias = self._by_output(self.weight.values), self.bias.values if self.bias else None
-            if self.samples >= MANY_SAMPLES and self.weight.count <= MOST_PACKED and not weights_change():
-                k.convolve(y[..., None], x[..., None], weights[..., None], POINT, 1, Finish(bias))
-                return
-            k.matrix_product(y, x, weights.T)
-            if bias is not None:
-                k.apply(add, y, y, bias)
+    def multiply(self, y: np.ndarray, x: Blob, finish: Finish) -> None:
+        k, rows, weights = self.kernels, self._rows(x.values, self.inputs), self._by_output(self.weight.values)
+        if self.samples >= MANY_SAMPLES and self.weight.count <= MOST_PACKED and not weights_change():
+            ones = (1,) * (y.ndim - 1)
+            images, filters = _as_image(rows.reshape(*y.shape[:-1], -1)), weights.reshape(*weights.shape, *ones)
+            window = Window(ones, ones, (0,) * len(ones), ones)
+            k.convolve(_as_image(y), images, filters, window, 1, finish.viewed(_as_image))
+            return
+        with self.finishing(y, finish) as product, k.writing(product, contiguous=True) as result:
+            k.matrix_product(self._rows(result, self.outputs), rows, weights.T)
 
-    def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
-        k, weight, dy = self.kernels, self.weight, self._rows(top[0].grads, self.outputs)
-        if self.bias and self.bias.learns:
-            k.add_sums(identity, self.bias.grads, dy)
-        if propagate_down[0]:
-            with k.writing(bottom[0].grads, contiguous=True, update=bottom[0].accumulates) as dx:
-                k.matrix_product(self._rows(dx, self.inputs), dy, self._by_output(weight.values), bottom[0].accumulates)
+    def backward_products(self, dy: np.ndarray, propagate: bool, x: Blob) -> None:
+        k, weight, dy = self.kernels, self.weight, self._rows(dy, self.outputs)
+        if propagate:
+            with k.writing(x.grads, contiguous=True, update=x.accumulates) as dx:
+                k.matrix_product(self._rows(dx, self.inputs), dy, self._by_output(weight.values), x.accumulates)
         if weight.learns:
-            x = self._rows(bottom[0].values, self.inputs)
-            factors = (x.T, dy) if self.param.inner_product_param.transpose else (dy.T, x)
+            rows = self._rows(x.values, self.inputs)
+            factors = (rows.T, dy) if self.param.inner_product_param.transpose else (dy.T, rows)
             k.matrix_product(weight.grads, *factors, weight.accumulates)
 
 

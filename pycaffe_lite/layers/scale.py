@@ -1,25 +1,25 @@
 """Layers that multiply or shift a blob by a smaller one."""
 
-from typing import Any
-
 import numpy as np
 
 from pycaffe_lite.blob import Blob
-from pycaffe_lite.kernels.formulas import add, identity, multiply, multiply_add
 from pycaffe_lite.kernels.scalar import Value, minimum, where
-from pycaffe_lite.layers.base import Blobs, Flags, Layer
+from pycaffe_lite.layers.base import Blobs
 from pycaffe_lite.layers.convolution import per_channel
+from pycaffe_lite.layers.elementwise import Elementwise, Values
 from pycaffe_lite.layers.registry import register
+from pycaffe_lite.proto import caffe_pb2
 
 
-class Broadcasting(Layer):
+class Broadcasting(Elementwise):
     """Its operand is a parameter or a second bottom, which matches the first bottom from `axis` on."""
 
     bottoms = 1, 2
     in_place = keeps_channels = True
-    needs_top = False
 
-    def add_operand(self, bottom: Blobs, param: Any, value: float) -> None:
+    def add_operand(
+        self, bottom: Blobs, param: caffe_pb2.ScaleParameter | caffe_pb2.BiasParameter, value: float
+    ) -> None:
         self.settings = param
         if len(bottom) == 1:
             axis, count = bottom[0].axis(param.axis), param.num_axes
@@ -45,10 +45,8 @@ class Broadcasting(Layer):
     def spread(self, operand: np.ndarray) -> np.ndarray:
         return operand[..., *[None] * self.trailing]
 
-    def add_gradient(self, blob: Blob, formula: Any, *inputs: np.ndarray) -> None:
-        if not blob.data_tensor.is_parameter:
-            self.kernels.fill(blob.grads, 0)
-        self.kernels.add_sums(formula, self.spread(blob.grads), *inputs)
+    def aligned(self, index: int, array: np.ndarray) -> np.ndarray:
+        return self.spread(array) if index else array
 
 
 @register()
@@ -63,14 +61,11 @@ class Bias(Broadcasting):
     def channel_affine(self) -> tuple[float, np.ndarray]:
         return 1.0, self.blobs[0].values
 
-    def forward(self, bottom: Blobs, top: Blobs) -> None:
-        self.kernels.apply(add, top[0].values, bottom[0].values, self.spread(self.operand(bottom).values))
+    def value(self, operands: Values, constants: Values) -> Value:
+        return operands[0] + operands[1]
 
-    def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
-        if propagate_down[1] if len(bottom) == 2 else self.blobs[0].learns:
-            self.add_gradient(self.operand(bottom), identity, top[0].grads)
-        if propagate_down[0]:
-            self.kernels.copy(bottom[0].grads, top[0].grads)
+    def gradients(self, dy: Value, y: Value, operands: Values, constants: Values) -> Values:
+        return dy, dy
 
 
 @register()
@@ -89,38 +84,19 @@ class Scale(Broadcasting):
     def channel_affine(self) -> tuple[np.ndarray, np.ndarray | float]:
         return self.blobs[0].values, self.bias.values if self.bias else 0.0
 
-    def forward(self, bottom: Blobs, top: Blobs) -> None:
-        gain, bias = self.spread(self.operand(bottom).values), self.spread(self.bias.values) if self.bias else 0.0
-        self.kernels.apply(multiply_add, top[0].values, bottom[0].values, gain, bias)
+    def value(self, operands: Values, constants: Values) -> Value:
+        x, gain, *bias = operands
+        return x * gain + sum(bias)
 
-    def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
-        gain, dy = self.operand(bottom), top[0].grads
-        if self.bias and self.bias.learns:
-            self.add_gradient(self.bias, identity, dy)
-        if propagate_down[1] if len(bottom) == 2 else gain.learns:
-            self.add_gradient(gain, multiply, dy, bottom[0].values)
-        if propagate_down[0]:
-            self.kernels.apply(multiply, bottom[0].grads, dy, self.spread(gain.values))
-
-
-def leak(x: Value, slope: Value) -> Value:
-    return where(x > 0, x, slope * x)
-
-
-def leak_gradient(x: Value, dy: Value, slope: Value) -> Value:
-    return where(x > 0, dy, slope * dy)
-
-
-def slope_gradient(x: Value, dy: Value) -> Value:
-    return dy * minimum(0, x)
+    def gradients(self, dy: Value, y: Value, operands: Values, constants: Values) -> Values:
+        return dy * operands[1], dy * operands[0], dy
 
 
 @register()
-class PReLU(Layer):
+class PReLU(Elementwise):
     """A leaky ReLU whose slope is learned, for each channel or for all."""
 
     in_place = keeps_channels = True
-    needs_top = False
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         param = self.param.prelu_param
@@ -130,15 +106,16 @@ class PReLU(Layer):
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         fits = self.slope.shape in ((), (bottom[0].shape[bottom[0].axis(1)],))
         self.require(fits, f"bottom {bottom[0]} must have {self.slope.count} channels.")
+        self.axes = len(bottom[0].shape)
         top[0].reshape(*bottom[0].shape)
 
-    def forward(self, bottom: Blobs, top: Blobs) -> None:
-        x = bottom[0].values
-        self.kernels.apply(leak, top[0].values, x, per_channel(self.slope.values, x.ndim))
+    def aligned(self, index: int, array: np.ndarray) -> np.ndarray:
+        return per_channel(array, self.axes) if index else array
 
-    def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
-        x, dy = bottom[0].values, top[0].grads
-        if self.slope.learns:
-            self.kernels.add_sums(slope_gradient, per_channel(self.slope.grads, x.ndim), x, dy)
-        if propagate_down[0]:
-            self.kernels.apply(leak_gradient, bottom[0].grads, x, dy, per_channel(self.slope.values, x.ndim))
+    def value(self, operands: Values, constants: Values) -> Value:
+        x, slope = operands
+        return where(x > 0, x, slope * x)
+
+    def gradients(self, dy: Value, y: Value, operands: Values, constants: Values) -> Values:
+        x, slope = operands
+        return where(x > 0, dy, slope * dy), dy * minimum(0, x)

@@ -1,21 +1,29 @@
 """Split, which hands one blob to several readers, and Silence, which reads it for none."""
 
 from pycaffe_lite.kernels.formulas import add
+from pycaffe_lite.kernels.scalar import Value
 from pycaffe_lite.layers.base import MANY, Blobs, Flags, Layer
+from pycaffe_lite.layers.elementwise import Elementwise, Values
 from pycaffe_lite.layers.registry import register
 
 
 @register()
-class Split(Layer):
+class Split(Elementwise):
     """One blob for several readers, whose gradients it sums. The net inserts these itself."""
 
     tops = 1, MANY
     keeps_channels = True
-    needs_bottom = needs_top = False
+    needs_bottom = False
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         for blob in top:
             blob.reshape(*bottom[0].shape)
+
+    def value(self, operands: Values, constants: Values) -> Value:
+        return operands[0]
+
+    def gradients(self, dy: Value, y: Value, operands: Values, constants: Values) -> Values:
+        return [dy]
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         for blob in top:

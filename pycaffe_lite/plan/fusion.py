@@ -1,16 +1,15 @@
-"""Decides which layers run as one step."""
+"""Decides which layers run as one step: any run of elementwise layers, with the product before it if there is one."""
 
 from collections.abc import Callable
 
 from pycaffe_lite.blob import Blob
-from pycaffe_lite.layers.base import Layer
-from pycaffe_lite.layers.batch_norm import Normalization
-from pycaffe_lite.layers.convolution import Convolution
-from pycaffe_lite.layers.scale import Scale
-from pycaffe_lite.plan.steps import ConvolutionChain, NormalizationChain, Step, SumChain
+from pycaffe_lite.layers.elementwise import Elementwise
+from pycaffe_lite.layers.weighted import Product
+from pycaffe_lite.plan.chains import Chain, ProductChain
+from pycaffe_lite.plan.steps import Step
 from pycaffe_lite.plan.wiring import Node
 
-Test = Callable[[Layer], object]
+MOST_OPERANDS = 48  # of a chain, which bounds its formula's compile time and the work of finding it
 
 
 def fuse(nodes: list[Node], is_seen: Callable[[Blob], bool]) -> list[Step]:
@@ -18,51 +17,54 @@ def fuse(nodes: list[Node], is_seen: Callable[[Blob], bool]) -> list[Step]:
     steps: list[Step] = []
     start = 0
     while start < len(nodes):
-        steps.append(_step_from(nodes, start, is_seen))
+        steps.append(_longest_step(_runs_from(nodes, start, is_seen)))
         start += len(steps[-1].nodes)
     return steps
 
 
-def _step_from(nodes: list[Node], start: int, is_seen: Callable[[Blob], bool]) -> Step:
-    chain, head = [nodes[start]], nodes[start].layer
-
-    def take(test: Test) -> bool:
-        """Adds the next layer, if it passes the test and is the only one to see the chain's result."""
-        if start + len(chain) == len(nodes):
-            return False
-        node, result = nodes[start + len(chain)], chain[-1].top[0]
-        if result not in node.bottom or not test(node.layer) or (node.top[0].name != result.name and is_seen(result)):
-            return False
-        chain.append(node)
-        return True
-
-    def take_sum_and_relu() -> None:
-        take(lambda layer: layer.is_sum)
-        take(lambda layer: layer.rectifier)
-
-    kind = Step
-    if isinstance(head, Convolution) and head.axis == 1 and len(chain[0].top) == 1:
-        # Where backward needs what is inside a BatchNorm and its Scale, those two make a chain of their own.
-        while take(lambda layer: layer.is_channel_affine):
-            pass
-        if any(node.layer.runs_backward and node.layer.needs_bottom for node in chain[1:]):
-            return Step(chain[:1])
-        take_sum_and_relu()
-        kind = ConvolutionChain
-    elif isinstance(head, Normalization) and len(chain[0].top[0].shape) > 1:
-        if head.tail.gain is None:
-            take(lambda layer: isinstance(layer, Scale) and layer.is_channel_affine)
-        take_sum_and_relu()
-        kind = NormalizationChain
-        if _overwrites_its_input(chain):
-            return Step(chain[:1])
-    elif head.is_sum:
-        take(lambda layer: layer.rectifier)
-        kind = SumChain
-    return kind(chain) if len(chain) > 1 else Step(chain)
+def _longest_step(runs: list[list[Node]]) -> Step:
+    for run in reversed(runs[1:]):
+        chain = ProductChain(run) if isinstance(run[0].layer, Product) else Chain(run)
+        if not chain.overwrites_what_it_needs:
+            return chain
+    return Step(runs[0])
 
 
-def _overwrites_its_input(chain: list[Node]) -> bool:
-    """The fused backward reads the chain's input, which a frozen BatchNorm alone does not set aside."""
-    overwritten = chain[0].bottom[0] in (chain[0].top[0], chain[-1].top[0])
-    return overwritten and any(node.layer.runs_backward for node in chain)
+def _runs_from(nodes: list[Node], start: int, is_seen: Callable[[Blob], bool]) -> list[list[Node]]:
+    """The runs from `start` that leave one result for the rest of the net, shortest first."""
+    head = nodes[start]
+    run, runs = [head], [[head]]
+    if not (_is_elementwise(head) or (isinstance(head.layer, Product) and head.layer.can_fuse)):
+        return runs
+    unread, operands = dict.fromkeys(head.top, head), len(head.bottom)  # each value has one reader, thanks to Split
+    for node in nodes[start + 1 : start + MOST_OPERANDS]:
+        inner = [(i, blob) for i, blob in enumerate(node.bottom) if blob in unread]
+        operands += len(node.bottom) + len(node.layer.blobs)
+        if not (inner and _can_follow(node, head) and operands <= MOST_OPERANDS):
+            break
+        if any(is_seen(blob) and blob.name != node.top[0].name for _, blob in inner):
+            break
+        if any(unread[blob].layer.runs_backward and not _passes_gradient(node, i) for i, blob in inner):
+            break
+        for _, blob in inner:
+            del unread[blob]
+        unread.update(dict.fromkeys(node.top, node))
+        run = [*run, node]
+        if len(unread) == 1:
+            runs.append(run)
+    return runs
+
+
+def _is_elementwise(node: Node) -> bool:
+    return isinstance(node.layer, Elementwise) and not node.layer.on_host
+
+
+def _can_follow(node: Node, head: Node) -> bool:
+    """Statistics need their bottom in memory, and a larger top would repeat the work of the layers before."""
+    layer = node.layer
+    is_plain = isinstance(layer, Elementwise) and not layer.on_host and not layer.statistics
+    return is_plain and node.top[0].shape == head.top[0].shape
+
+
+def _passes_gradient(node: Node, bottom_index: int) -> bool:
+    return node.layer.runs_backward and node.propagate_down[bottom_index]

@@ -27,7 +27,9 @@ def sum_gradients_in_place(steps: list[Step], is_free: Callable[[Blob], bool]) -
         for _, written in step.gradient_flow():
             for blob in written:
                 writers[blob] = step.nodes[0].index, step.layers[0].replaces_gradients and blob is step.inputs[0]
-    for node in (step.nodes[0] for step in steps if isinstance(step.layers[0], Split) and step.runs_backward):
+    for node in (step.nodes[0] for step in steps if len(step.nodes) == 1 and step.runs_backward):
+        if not isinstance(node.layer, Split):
+            continue
         tops = sorted((blob for blob in node.top if blob in writers and is_free(blob)), key=writers.__getitem__)
         if not tops:
             continue

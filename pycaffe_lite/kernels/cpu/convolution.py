@@ -5,9 +5,10 @@ Images are (N, C, ...) and weights (outputs, inputs / groups, ...), with any str
 
 import numpy as np
 
-from pycaffe_lite.kernels.arrays import ceil_div, temporary, to_last
+from pycaffe_lite.kernels.arrays import ceil_div, pitch, temporary, to_last
 from pycaffe_lite.kernels.cpu import depthwise, depthwise_gradient, direct, winograd, winograd_gradient
 from pycaffe_lite.kernels.cpu.elementwise import apply, fill
+from pycaffe_lite.kernels.cpu.epilogue import can_attach
 from pycaffe_lite.kernels.cpu.layout import as_pixels, copy, writing
 from pycaffe_lite.kernels.cpu.target import LANES
 from pycaffe_lite.kernels.formulas import add as plus
@@ -53,8 +54,12 @@ def _winograd_tile(result: np.ndarray, depth: int, window: Window, groups: int) 
     costs = {0: (images * height * width + fetch) * r * r * depth * vectors}
     for m in WINOGRAD_TILES.get(r, ()):
         n, tiles = m + r - 1, images * ceil_div(height, m) * ceil_div(width, m)
-        weighing = r * r * fetch + 3 * n * n if winograd.weighs_late(tiles, n * n * depth * channels) else n * n * fetch
-        costs[m] = (n * n * tiles + weighing) * depth * vectors + n * n * tiles * (n + 4) * (vectors + depth_vectors)
+        weight_cost = (
+            r * r * fetch + 3 * n * n
+            if winograd.transforms_weights_on_use(tiles, n * n * depth * channels)
+            else n * n * fetch
+        )
+        costs[m] = (n * n * tiles + weight_cost) * depth * vectors + n * n * tiles * (n + 4) * (vectors + depth_vectors)
     return min(costs, key=costs.__getitem__)
 
 
@@ -63,16 +68,23 @@ def convolve(
 ) -> None:
     if not y.size:
         return
+    x, y, finish = as_pixels(to_last(x)), to_last(y), finish.viewed(to_last)
     if finish.addend is not None:
-        finish = finish._replace(addend=as_pixels(to_last(finish.addend)))
-    x = as_pixels(to_last(x))
-    with writing(to_last(y)) as y:
+        finish = finish._replace(addend=as_pixels(finish.addend))
+    afterwards = finish.epilogue
+    if afterwards and pitch(y) and afterwards.output.shape == y.shape and can_attach(afterwards):
+        afterwards = None
+    else:
+        finish = finish._replace(epilogue=None)
+    with writing(y) as y:
         if _is_depthwise(weights, groups):
             depthwise.forward(y, _repeated(x, len(weights)), to_last(weights), window, finish)
         elif m := _winograd_tile(y, x.shape[-1], window, groups):
             winograd.forward(y, x, to_last(weights), window.pad, m, finish)
         else:
             direct.forward(y, x, to_last(weights), window, groups, finish)
+    if afterwards:
+        apply(afterwards.formula, afterwards.output, *afterwards.inputs)
 
 
 def convolve_backward_data(

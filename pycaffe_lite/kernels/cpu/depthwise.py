@@ -9,11 +9,13 @@ import numpy as np
 from numba import types
 from numba.core import cgutils
 
-from pycaffe_lite.kernels.arrays import Allocator, address, ceil_div, derive, pitch
+from pycaffe_lite.kernels.arrays import Allocator, ceil_div, derive, pitch
 from pycaffe_lite.kernels.cpu import emit
 from pycaffe_lite.kernels.cpu.compiler import Kernel, inline
 from pycaffe_lite.kernels.cpu.direct import with_gain
 from pycaffe_lite.kernels.cpu.emit import I64, Builder, Code
+from pycaffe_lite.kernels.cpu.epilogue import epilogue_loop
+from pycaffe_lite.kernels.cpu.formula_loop import run_loop
 from pycaffe_lite.kernels.cpu.layout import copy
 from pycaffe_lite.kernels.cpu.matmul import split
 from pycaffe_lite.kernels.cpu.program import launch, table
@@ -127,7 +129,8 @@ def _kernel(span: int, stride: int) -> Kernel:
         spacing: int, gap: int, tap_step: int, size_y: int, size_x: int,
         x: Floats, x_height: int, x_width: int, x_pitch: int, weights: Floats, channels: int,
         y: Floats, height: int, width: int, y_pitch: int,
-        bias: Floats, addend: Floats, addend_pitch: int, slope: float, ceiling: float, x_ahead: int, y_ahead: int,
+        bias: Floats, addend: Floats, addend_pitch: int, slope: float, ceiling: float, epilogue: Ints,
+        x_ahead: int, y_ahead: int,
     ) -> None:  # fmt: skip
         slopes, ceilings, x_row = splat(slope), splat(ceiling), x_width * x_pitch
         padded = (channels + LANES - 1) // LANES * LANES
@@ -153,19 +156,22 @@ def _kernel(span: int, stride: int) -> Kernel:
                             sums, addend + (pixel * addend_pitch + c), spacing * addend_pitch, count, lanes
                         )
                     finish(sums, y + (pixel * y_pitch + c), spacing * y_pitch, count, lanes, slopes, ceilings)
+            if given(epilogue):
+                run_loop(epilogue, line * width, width, 0, channels)
 
     return Kernel(depthwise, (span, stride))
 
 
+def _by_tap(allocator: Allocator, weights: np.ndarray, gain: np.ndarray | None) -> np.ndarray:
+    result = allocator((weights[0].size, ceil_div(len(weights), LANES) * LANES))
+    copy(result[:, : len(weights)], with_gain(weights, gain).reshape(len(weights), -1).T)
+    return result
+
+
 def _run(y: np.ndarray, x: np.ndarray, weights: np.ndarray, window: Window, finish: Finish, turned: bool) -> None:
     images, height, width, channels = y.shape
-
-    def by_tap(allocator: Allocator) -> np.ndarray:
-        result = allocator((math.prod(window.size), ceil_div(channels, LANES) * LANES))
-        copy(result[:, :channels], with_gain(weights, finish.gain).reshape(channels, -1).T)
-        return result
-
-    walk, filters = _walk(width, window, turned), derive(("depthwise", address(weights), turned), by_tap)
+    walk, filters = _walk(width, window, turned), derive(_by_tap, weights, finish.gain)
+    epilogue, held = epilogue_loop(finish)
     span, job_lines = min(LONGEST_SPAN, ceil_div(window.size[1], abs(walk.tap_step))), ceil_div(4096, width * channels)
     each_block = width * LANES // len(walk.blocks) * (x.size + y.size > CACHED_FLOATS)
     launch(
@@ -173,7 +179,7 @@ def _run(y: np.ndarray, x: np.ndarray, weights: np.ndarray, window: Window, fini
         row_table(height, x.shape[1], window, turned), walk.blocks, len(walk.blocks), walk.spacing, walk.gap,
         walk.tap_step, *window.size, x, *x.shape[1:3], pitch(x), filters, channels, y, height, width, pitch(y),
         finish.bias, finish.addend, 0 if finish.addend is None else pitch(finish.addend), *finish.rectifier,
-        each_block * x.size // y.size, each_block,
+        epilogue, each_block * x.size // y.size, each_block, holding=held,
     )  # fmt: skip
 
 

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from pycaffe_lite.kernels.arrays import Allocator, address, ceil_div, derive, pitch, temporary
+from pycaffe_lite.kernels.arrays import Allocator, ceil_div, derive, pitch, temporary
 from pycaffe_lite.kernels.cpu import matmul
 from pycaffe_lite.kernels.cpu.elementwise import apply, fill
 from pycaffe_lite.kernels.cpu.layout import copy, dense, padded
@@ -62,15 +62,19 @@ def _pad(x: np.ndarray, y: np.ndarray, window: Window) -> np.ndarray:
     return x if size == x.shape[1:-1] else padded(x, window.pad, size)
 
 
+def _packed(allocator: Allocator, weights: np.ndarray, gain: np.ndarray | None, groups: int) -> np.ndarray:
+    return pack(with_gain(weights, gain).reshape(groups, len(weights) // groups, -1).swapaxes(1, 2), allocator)
+
+
+def _packed_by_tap(allocator: Allocator, weights: np.ndarray, groups: int, taps: int) -> np.ndarray:
+    return pack(dense(weights).reshape(groups, len(weights) // groups, taps, -1).swapaxes(1, 2), allocator)
+
+
 def forward(y: np.ndarray, x: np.ndarray, weights: np.ndarray, window: Window, groups: int, finish: Finish) -> None:
     outputs, inputs = len(weights) // groups, weights.shape[-1]
-
-    def packed(allocator: Allocator) -> np.ndarray:
-        return pack(with_gain(weights, finish.gain).reshape(groups, outputs, -1).swapaxes(1, 2), allocator)
-
     columns = panel_columns(outputs, tuple((g * inputs, g * outputs) for g in range(groups)))
     windows = _windows(_pad(x, y, window), y, window, inputs)
-    matmul.multiply(rows_of(y), windows, derive(("direct", address(weights)), packed), columns, finish)
+    matmul.multiply(rows_of(y), windows, derive(_packed, weights, finish.gain, groups), columns, finish)
 
 
 def backward_weights(dw: np.ndarray, dy: np.ndarray, x: np.ndarray, window: Window, groups: int, add: bool) -> None:
@@ -87,11 +91,7 @@ def backward_data(
     target = dx if size == dx.shape[1:-1] else temporary((len(dx), *size, dx.shape[-1]))
     windows = _windows(target, dy, window, inputs)
     taps = windows.taps.tolist()
-
-    def packed(allocator: Allocator) -> np.ndarray:
-        return pack(dense(weights).reshape(groups, outputs, len(taps), -1).swapaxes(1, 2), allocator)
-
-    a, b = rows_of(dy)._replace(depth=outputs), derive(("transposed", address(weights), len(taps)), packed)
+    a, b = rows_of(dy)._replace(depth=outputs), derive(_packed_by_tap, weights, groups, len(taps))
     columns = panel_columns(windows.depth, tuple((g * outputs, g * inputs + t) for g in range(groups) for t in taps))
     overlap = any(extent > stride for extent, stride in zip(window.extent, window.stride))
     covered = not overlap and len(a.nth) * math.prod(window.size) == math.prod(target.shape[:-1])

@@ -10,9 +10,11 @@ import numpy as np
 from pycaffe_lite.kernels.arrays import Allocator, ceil_div, pitch, temporary
 from pycaffe_lite.kernels.cpu.compiler import kernel
 from pycaffe_lite.kernels.cpu.elementwise import add_sums, fill
+from pycaffe_lite.kernels.cpu.epilogue import epilogue_loop
+from pycaffe_lite.kernels.cpu.formula_loop import run_loop
 from pycaffe_lite.kernels.cpu.layout import copy
 from pycaffe_lite.kernels.cpu.program import launch, table
-from pycaffe_lite.kernels.cpu.simd import Floats, Ints, absent, call, load, offset_if_given, store
+from pycaffe_lite.kernels.cpu.simd import Floats, Ints, absent, call, given, load, offset_if_given, store
 from pycaffe_lite.kernels.cpu.target import LANES, THREADS
 from pycaffe_lite.kernels.cpu.tile import multiply_panel, panel_width
 from pycaffe_lite.kernels.formulas import identity
@@ -70,7 +72,7 @@ def fill_panels(panels: np.ndarray, matrices: np.ndarray) -> None:
 def _multiply(
     job: int, scratch: Floats, tile: int, jobs: Ints, a: Floats, a_rows: Ints, a_pitch: int, taps: Ints, tap_count: int,
     depth: int, b: Floats, b_step: int, panels: Ints, c: Floats, c_rows: Ints, c_pitch: int,
-    bias: Floats, addend: Floats, addend_pitch: int, slope: float, ceiling: float, weights_ahead: int,
+    bias: Floats, addend: Floats, addend_pitch: int, slope: float, ceiling: float, epilogue: Ints, weights_ahead: int,
 ) -> None:  # fmt: skip
     first, last, first_panel, last_panel = jobs[4 * job], jobs[4 * job + 1], jobs[4 * job + 2], jobs[4 * job + 3]
     panel_floats = tap_count * depth * b_step
@@ -87,6 +89,8 @@ def _multiply(
             c + column, c_rows + first, c_pitch, width, offset_if_given(bias, column), offset_if_given(addend, column),
             addend_pitch, slope, ceiling, ahead[0], ahead[1],
         )  # fmt: skip
+        if given(epilogue):
+            run_loop(epilogue, first, last - first, column, width)
 
 
 def split(count: int, parts: int, multiple: int = 1) -> list[tuple[int, int]]:
@@ -129,10 +133,12 @@ def multiply(
     if jobs is None:
         jobs = _jobs(len(a.nth), depth, len(columns), width)
     addend_pitch = 0 if finish.addend is None else pitch(finish.addend)
+    epilogue, held = epilogue_loop(finish)
     ahead = b.size > CACHE_FLOATS or len(a.nth) < 1024
     launch(
         _multiply, len(jobs), multiply_panel, jobs, a.array, a.nth, a.pitch, a.taps, len(a.taps), a.depth,
-        b, width, columns, c.array, c.nth, c.pitch, finish.bias, finish.addend, addend_pitch, *finish.rectifier, ahead,
+        b, width, columns, c.array, c.nth, c.pitch, finish.bias, finish.addend, addend_pitch, *finish.rectifier,
+        epilogue, ahead, holding=held,
     )  # fmt: skip
 
 

@@ -116,6 +116,11 @@ def max_of_lanes(builder: Builder, value: Code) -> Code:
     return emit.across(builder, value, lambda a, b: emit.maximum(builder, a, b))
 
 
+@primitive(types.float32, Vector)
+def first_lane(builder: Builder, value: Code) -> Code:
+    return builder.extract_element(value, emit.I32(0))
+
+
 @primitive(None, Floats)
 def prefetch(builder: Builder, pointer: Code) -> None:
     emit.prefetch(builder, pointer)

@@ -1,14 +1,15 @@
 """Generates the vector code for M X Mᵀ, where M is one of Winograd's small constant matrices."""
 
 import functools
+import math
 from collections.abc import Sequence
 
 from numba.core import cgutils
 
 from pycaffe_lite.kernels.cpu import emit
-from pycaffe_lite.kernels.cpu.compiler import Routine
+from pycaffe_lite.kernels.cpu.compiler import Routine, inline
 from pycaffe_lite.kernels.cpu.emit import FUSE, I64, Builder, Code
-from pycaffe_lite.kernels.cpu.simd import Floats, Ints, Vector, primitive, splat
+from pycaffe_lite.kernels.cpu.simd import Floats, Ints, Vector, absent, call, primitive, splat
 from pycaffe_lite.kernels.cpu.target import HAS_CHEAP_MASKS, LANES
 from pycaffe_lite.kernels.winograd_matrices import Matrix
 
@@ -93,3 +94,9 @@ def transform(matrix: Matrix, finishing: bool = False) -> Routine:
                 one_vector(source, sources, target, targets, bias, addend, addends, slopes, ceilings, c)
 
     return Routine(winograd_transform, (matrix, finishing))
+
+
+@inline
+def call_transform(routine: int, channels: int, source: Floats, sources: Ints, target: Floats, targets: Ints) -> None:
+    """For a transform that is not a finishing one."""
+    call(routine, channels, source, sources, target, targets, absent(), absent(), targets, 1.0, math.inf)

@@ -6,15 +6,15 @@ Each of those n² positions is one matrix product over all tiles.
 
 import functools
 import math
-from collections.abc import Callable, Hashable
 
 import numpy as np
 
-from pycaffe_lite.kernels.arrays import Allocator, address, ceil_div, derive, temporary
+from pycaffe_lite.kernels.arrays import Allocator, ceil_div, derive, temporary
 from pycaffe_lite.kernels.cpu.compiler import kernel
 from pycaffe_lite.kernels.cpu.direct import with_gain
-from pycaffe_lite.kernels.cpu.layout import dense
+from pycaffe_lite.kernels.cpu.epilogue import epilogue_loop
 from pycaffe_lite.kernels.cpu.matmul import counting, fill_panels, split
+from pycaffe_lite.kernels.cpu.outliers import has_large_values, has_outlier
 from pycaffe_lite.kernels.cpu.program import launch, table
 from pycaffe_lite.kernels.cpu.simd import (
     Floats,
@@ -27,15 +27,29 @@ from pycaffe_lite.kernels.cpu.simd import (
 )
 from pycaffe_lite.kernels.cpu.target import LANES, THREADS
 from pycaffe_lite.kernels.cpu.tile import multiply_panel, panel_width
-from pycaffe_lite.kernels.cpu.tiling import SIZE, SKEW, TABLES, part_ahead, square, tile_counts, tiled, zero_pixel
-from pycaffe_lite.kernels.cpu.transform import transform
+from pycaffe_lite.kernels.cpu.tiling import (
+    ALL_OUTPUTS,
+    MOST_POSITIONS,
+    NO_OUTPUTS,
+    SIZE,
+    SKEW,
+    TABLES,
+    finish_square,
+    part_ahead,
+    square,
+    tile_counts,
+    tiled,
+    zero_pixel,
+)
+from pycaffe_lite.kernels.cpu.transform import call_transform, transform
 from pycaffe_lite.kernels.geometry import Finish
 from pycaffe_lite.kernels.recording import weights_change
+from pycaffe_lite.kernels.scalar import formula
 from pycaffe_lite.kernels.winograd_matrices import transforms
 
 CHUNK = 64  # input channels whose weights are transformed at a time
 CACHED_WEIGHTS = 160 << 10  # floats that can stay in a core's cache beside a short block of tiles
-SHORT_BLOCK, LONG_BLOCK = 24, 64
+SHORT_BLOCK, MEDIUM_BLOCK, LONG_BLOCK = 24, 54, 64  # tiles
 
 
 @kernel
@@ -47,85 +61,98 @@ def _transform_weights(
     chunks = (depth + CHUNK - 1) // CHUNK
     panel, first = job // chunks, job % chunks * CHUNK
     start, to = source + (panel * source_panel + first * width), target + (panel * target_panel + first * width)
-    call(routine, min(CHUNK, depth - first) * width, start, taps, to, planes, absent(), absent(), planes, 1.0, math.inf)
+    call_transform(routine, min(CHUNK, depth - first) * width, start, taps, to, planes)
 
 
 @kernel
 def _convolve(
-    job: int, scratch: Floats, tile: int, spread: int, weigh: int, gather: int, jobs: Ints, count: Ints, zeros: Floats,
+    job: int, scratch: Floats, multiply: int, transform_inputs: int, transform_weights: int, transform_outputs: int,
+    jobs: Ints, count: Ints, zeros: Floats,
     x: Ints, inputs: int, chunk: int, weights: Floats, taps: Ints, tap_count: int, panel_floats: int, width: int,
-    y: Ints, outputs: int, block: int, bias: Floats, addend: Ints, slope: float, ceiling: float,
+    y: Ints, outputs: int, block: int, bias: Floats, addend: Ints, slope: float, ceiling: float, epilogue: Ints,
 ) -> None:  # fmt: skip
     """Transforms a block of tiles, multiplies and transforms back, all within the cache.
 
-    With a routine `weigh`, the weights come as they are and are transformed here, a chunk of their depth at a time.
+    With `transform_weights`, the weights come as they are and are transformed here, a chunk of their depth at a time.
+    A tile with an outlier goes back on the queue once for each of its outputs, with all but that one's window hidden.
     """
-    first, tiles, first_panel, last_panel = jobs[4 * job], jobs[4 * job + 1], jobs[4 * job + 2], jobs[4 * job + 3]
-    positions, row = x[SIZE] * x[SIZE], (chunk + 15) // 16 * 16
-    spread_plane, product_plane, weight_plane = block * row + SKEW, block * width + SKEW, chunk * width + SKEW
-    spread_planes = as_ints(scratch)
-    product_planes, weight_planes, spare, spare_too = (
-        spread_planes + 64,
-        spread_planes + 128,
-        spread_planes + 192,
-        spread_planes + 256,
-    )
-    products = scratch + TABLES
+    first, queued, first_panel, last_panel = jobs[4 * job], jobs[4 * job + 1], jobs[4 * job + 2], jobs[4 * job + 3]
+    positions, pixels, row = x[SIZE] * x[SIZE], y[SIZE] * y[SIZE], (chunk + 15) // 16 * 16
+    input_plane, product_plane, weight_plane = block * row + SKEW, block * width + SKEW, chunk * width + SKEW
+    input_planes = as_ints(scratch)
+    product_planes, weight_planes = input_planes + MOST_POSITIONS, input_planes + 2 * MOST_POSITIONS
+    spare, spare_too = input_planes + 3 * MOST_POSITIONS, input_planes + 4 * MOST_POSITIONS
+    queue = as_ints(scratch + TABLES)  # pairs of a tile and which of its outputs
+    products = scratch + (TABLES + _queue_floats(block, pixels))
     dump = products + positions * product_plane
-    weighed = dump + (outputs + 15) // 16 * 16
-    spreads = weighed + (positions * weight_plane if weigh else 0)
+    new_weights = dump + (outputs + 15) // 16 * 16
+    new_inputs = new_weights + (positions * weight_plane if transform_weights else 0)
     for p in range(positions):
-        spread_planes[p], product_planes[p], weight_planes[p] = p * spread_plane, p * product_plane, p * weight_plane
-    for t in range(tiles):
-        corner, offsets = square(x, first + t, zeros, spare)
-        for c in range(0, inputs, chunk):
-            to = spreads + (c // chunk * positions * spread_plane + t * row)
-            call(
-                spread,
-                min(chunk, inputs - c),
-                corner + c,
-                offsets,
-                to,
-                spread_planes,
-                absent(),
-                absent(),
-                offsets,
-                1.0,
-                math.inf,
-            )
-    for panel in range(first_panel, last_panel):
-        column = panel * width
-        columns = min(width, outputs - column)
-        for c in range(0, inputs, chunk):
-            depth, a = min(chunk, inputs - c), spreads + c // chunk * positions * spread_plane
-            b = upcoming = weights + (panel * panel_floats + c * width)
-            if weigh:
-                call(weigh, depth * width, b, taps, weighed, weight_planes, absent(), absent(), taps, 1.0, math.inf)
-                b, upcoming = weighed, b + chunk * width if c + chunk < inputs else weights + (panel + 1) * panel_floats
-            for p in range(positions):
-                ahead, sums = (b + (p + 1) * weight_plane, weight_plane), products + p * product_plane
-                if weigh:
-                    half = chunk * width // 2
-                    ahead = (upcoming + (taps[p // 2] + p % 2 * half), half) if p < 2 * tap_count else (b, 0)
-                elif panel_floats * outputs <= CACHED_WEIGHTS * width and first:  # fetch pixels instead of weights
-                    image, start = (y, first) if p % 2 else (x, first + tiles)
-                    parts = positions // 2 * (last_panel - first_panel)
-                    ahead = part_ahead(image, start, tiles, (panel - first_panel) * positions // 2 + p // 2, parts)
-                call(
-                    tile, tiles, a + p * spread_plane, count, row, 1, count, 1, depth, b + p * weight_plane, width,
-                    sums, count, width, (columns + LANES - 1) // LANES * LANES,
-                    absent(), sums if c else absent(), width, 1.0, math.inf, ahead[0], ahead[1],
-                )  # fmt: skip
+        input_planes[p], product_planes[p], weight_planes[p] = p * input_plane, p * product_plane, p * weight_plane
+    for t in range(queued):
+        queue[2 * t], queue[2 * t + 1] = first + t, ALL_OUTPUTS
+    done = 0
+    while done < queued:
+        tiles, batch = min(block, queued - done), queue + 2 * done
+        done += tiles
         for t in range(tiles):
-            corner, offsets = square(y, first + t, dump, spare)
-            extra, extra_offsets = square(addend, first + t, zeros, spare_too) if given(addend) else (absent(), spare)
-            call(
-                gather, columns, products + t * width, product_planes, corner + column, offsets,
-                offset_if_given(bias, column), offset_if_given(extra, column), extra_offsets, slope, ceiling,
-            )  # fmt: skip
+            corner, offsets = square(x, batch[2 * t], batch[2 * t + 1], zeros, spare)
+            is_large = False
+            for c in range(0, inputs, chunk):
+                depth, to = min(chunk, inputs - c), new_inputs + (c // chunk * positions * input_plane + t * row)
+                call_transform(transform_inputs, depth, corner + c, offsets, to, input_planes)
+                is_large |= has_large_values(to, input_plane, x[SIZE], depth)
+            if is_large and batch[2 * t + 1] == ALL_OUTPUTS and has_outlier(corner, offsets, positions, inputs, zeros):
+                batch[2 * t + 1] = NO_OUTPUTS
+                for pixel in range(pixels):
+                    queue[2 * queued], queue[2 * queued + 1] = batch[2 * t], pixel
+                    queued += 1
+        for panel in range(first_panel, last_panel):
+            column = panel * width
+            columns = min(width, outputs - column)
+            for c in range(0, inputs, chunk):
+                depth, a = min(chunk, inputs - c), new_inputs + c // chunk * positions * input_plane
+                b = upcoming = weights + (panel * panel_floats + c * width)
+                if transform_weights:
+                    call_transform(transform_weights, depth * width, b, taps, new_weights, weight_planes)
+                    upcoming = b + chunk * width if c + chunk < inputs else weights + (panel + 1) * panel_floats
+                    b = new_weights
+                for p in range(positions):
+                    ahead, sums = (b + (p + 1) * weight_plane, weight_plane), products + p * product_plane
+                    if transform_weights:
+                        half = chunk * width // 2
+                        ahead = (upcoming + (taps[p // 2] + p % 2 * half), half) if p < 2 * tap_count else (b, 0)
+                    elif panel_floats * outputs <= CACHED_WEIGHTS * width and first:  # fetch pixels instead of weights
+                        image, start = (y, first) if p % 2 else (x, first + tiles)
+                        parts = positions // 2 * (last_panel - first_panel)
+                        ahead = part_ahead(image, start, tiles, (panel - first_panel) * positions // 2 + p // 2, parts)
+                    call(
+                        multiply, tiles, a + p * input_plane, count, row, 1, count, 1, depth, b + p * weight_plane,
+                        width, sums, count, width, (columns + LANES - 1) // LANES * LANES,
+                        absent(), sums if c else absent(), width, 1.0, math.inf, ahead[0], ahead[1],
+                    )  # fmt: skip
+            for t in range(tiles):
+                tile, which = batch[2 * t], batch[2 * t + 1]
+                if which == NO_OUTPUTS:
+                    continue
+                corner, offsets = square(y, tile, which, dump, spare)
+                extra, extra_offsets = absent(), spare
+                if given(addend):
+                    extra, extra_offsets = square(addend, tile, which, zeros, spare_too)
+                call(
+                    transform_outputs, columns, products + t * width, product_planes, corner + column, offsets,
+                    offset_if_given(bias, column), offset_if_given(extra, column), extra_offsets, slope, ceiling,
+                )  # fmt: skip
+                if given(epilogue):
+                    finish_square(epilogue, y, tile, which, column, columns)
 
 
-def weighs_late(tiles: int, weight_floats: int) -> bool:
+@formula
+def _queue_floats(block: int, pixels: int) -> int:
+    return (4 * block * (1 + pixels) + 15) // 16 * 16
+
+
+def transforms_weights_on_use(tiles: int, weight_floats: int) -> bool:
     """Whether transforming the weights at each use is quicker than storing and fetching the larger results."""
     return weights_change() and weight_floats > 1 << 21 and tiles <= LONG_BLOCK
 
@@ -143,65 +170,65 @@ def _jobs(tiles: int, panels: int, longest: int) -> np.ndarray:
     return table([(first, last - first, *group) for group in split(panels, groups) for first, last in spans])
 
 
+def _packed(allocator: Allocator, weights: np.ndarray, gain: np.ndarray | None, turned: bool, width: int) -> np.ndarray:
+    """As (panel, tap, input, width). Turned round, the taps are reversed, and inputs and outputs change places."""
+    by_tap = with_gain(weights, gain).reshape(len(weights), -1, weights.shape[-1]).swapaxes(0, 1)
+    filters = by_tap[::-1] if turned else by_tap.swapaxes(1, 2)
+    panels = allocator((ceil_div(filters.shape[2], width), *filters.shape[:2], width))
+    fill_panels(panels.swapaxes(0, 1), filters)
+    return panels
+
+
+def _transformed(
+    allocator: Allocator, weights: np.ndarray, gain: np.ndarray | None, turned: bool, width: int, m: int
+) -> np.ndarray:
+    source, r = _packed(temporary, weights, gain, turned, width), weights.shape[1]
+    positions, inputs = (m + r - 1) ** 2, source.shape[2]
+    result = allocator((len(source), positions, inputs * width + SKEW))
+    launch(
+        _transform_weights, len(source) * ceil_div(inputs, CHUNK), transform(transforms(m, r).weights), inputs, width,
+        source, counting(r * r) * inputs * width, source[0].size,
+        result, counting(positions) * result.shape[2], result[0].size,
+    )  # fmt: skip
+    return result
+
+
 def _run(
-    y: np.ndarray, x: np.ndarray, filters: Callable[[], np.ndarray], name: Hashable, r: int, pad: tuple[int, ...],
-    m: int, finish: Finish,
-) -> None:  # fmt: skip
-    """`filters()` gives the weights as (tap, input, output), and `name` tells them from the layer's others."""
-    positions, tiles, inputs, outputs = (m + r - 1) ** 2, tile_counts(y, m), x.shape[-1], y.shape[-1]
-    matrices, total, weight_floats = transforms(m, r), len(y) * math.prod(tiles), positions * inputs * outputs
-    late = weighs_late(total, weight_floats)
-    width, chunk = (
-        (min(2 * LANES, panel_width(outputs)), min(inputs, CHUNK)) if late else (panel_width(outputs), inputs)
-    )
-    taps = counting(r * r) * inputs * width
-
-    def packed(allocator: Allocator) -> np.ndarray:
-        panels = allocator((ceil_div(outputs, width), r * r, inputs, width))
-        fill_panels(panels.swapaxes(0, 1), filters())
-        return panels
-
-    def transformed(allocator: Allocator) -> np.ndarray:
-        source = packed(temporary)
-        result = allocator((len(source), positions, inputs * width + SKEW))
-        launch(
-            _transform_weights, len(source) * ceil_div(inputs, CHUNK), transform(matrices.weights), inputs, width,
-            source, taps, source[0].size, result, counting(positions) * result.shape[2], result[0].size,
-        )  # fmt: skip
-        return result
-
-    weights = derive(name, packed) if late else derive((name, m), transformed)
-    jobs = _jobs(total, len(weights), LONG_BLOCK if late else SHORT_BLOCK if weight_floats <= CACHED_WEIGHTS else 54)
+    y: np.ndarray, x: np.ndarray, weights: np.ndarray, turned: bool, pad: tuple[int, ...], m: int, finish: Finish
+) -> None:
+    r, tiles, inputs, outputs = weights.shape[1], tile_counts(y, m), x.shape[-1], y.shape[-1]
+    positions, matrices, total = (m + r - 1) ** 2, transforms(m, r), len(y) * math.prod(tiles)
+    width, chunk, weight_floats = panel_width(outputs), inputs, positions * inputs * outputs
+    if on_use := transforms_weights_on_use(total, weight_floats):
+        width, chunk = min(2 * LANES, width), min(inputs, CHUNK)
+        panels, longest = derive(_packed, weights, finish.gain, turned, width), LONG_BLOCK
+    else:
+        panels = derive(_transformed, weights, finish.gain, turned, width, m)
+        longest = SHORT_BLOCK if weight_floats <= CACHED_WEIGHTS else MEDIUM_BLOCK
+    jobs = _jobs(total, len(panels), longest)
     block = int(jobs[:, 1].max())
     addend = None if finish.addend is None else tiled(finish.addend, (0, 0), m, m, tiles)
-    planes = block * width + late * chunk * width + ceil_div(inputs, chunk) * (block * (chunk + 16) + SKEW) + 2 * SKEW
+    plane = block * width + ceil_div(inputs, chunk) * (block * (chunk + 16) + SKEW) + 2 * SKEW
+    if on_use:
+        plane += chunk * width
+    epilogue, held = epilogue_loop(finish)
     launch(
-        _convolve, len(jobs), multiply_panel, transform(matrices.inputs), transform(matrices.weights) if late else 0,
+        _convolve, len(jobs), multiply_panel, transform(matrices.inputs), transform(matrices.weights) if on_use else 0,
         transform(matrices.outputs, finishing=True), jobs, counting(block),
-        zero_pixel(max(inputs, outputs).bit_length()),
-        tiled(x, pad, m, m + r - 1, tiles), inputs, chunk, weights, taps, r * r, weights[0].size, width,
-        tiled(y, (0, 0), m, m, tiles), outputs, block, finish.bias, addend, *finish.rectifier,
-        scratch=TABLES + positions * planes + outputs + 16, holding=(x, y, finish),
+        zero_pixel(max(inputs, outputs).bit_length()), tiled(x, pad, m, m + r - 1, tiles), inputs, chunk,
+        panels, counting(r * r) * inputs * width, r * r, panels[0].size, width,
+        tiled(y, (0, 0), m, m, tiles), outputs, block, finish.bias, addend, *finish.rectifier, epilogue,
+        scratch=TABLES + _queue_floats(block, m * m) + positions * plane + outputs + 16, holding=(x, y, finish, held),
     )  # fmt: skip
 
 
 def forward(y: np.ndarray, x: np.ndarray, weights: np.ndarray, pad: tuple[int, ...], m: int, finish: Finish) -> None:
-    outputs, r, _, inputs = weights.shape
-
-    def filters() -> np.ndarray:
-        return with_gain(weights, finish.gain).reshape(outputs, r * r, inputs).transpose(1, 2, 0)
-
-    _run(y, x, filters, ("winograd", address(weights)), r, pad, m, finish)
+    _run(y, x, weights, False, pad, m, finish)
 
 
 def backward_data(
     dx: np.ndarray, dy: np.ndarray, weights: np.ndarray, pad: tuple[int, ...], m: int, accumulate: bool
 ) -> None:
     """A convolution of dy with the weights turned round."""
-    outputs, r, _, inputs = weights.shape
-
-    def filters() -> np.ndarray:
-        return dense(weights).reshape(outputs, r * r, inputs).swapaxes(0, 1)[::-1]
-
-    pad = r - 1 - pad[0], r - 1 - pad[1]
-    _run(dx, dy, filters, ("winograd turned", address(weights)), r, pad, m, Finish(addend=dx if accumulate else None))
+    r = weights.shape[1]
+    _run(dx, dy, weights, True, (r - 1 - pad[0], r - 1 - pad[1]), m, Finish(addend=dx if accumulate else None))

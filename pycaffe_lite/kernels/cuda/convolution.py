@@ -7,6 +7,7 @@ import numpy as np
 
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.kernels.arrays import steps
+from pycaffe_lite.kernels.cuda.elementwise import apply
 from pycaffe_lite.kernels.cuda.matmul import Axis, Matrix, product, table, table_of
 from pycaffe_lite.kernels.geometry import PLAIN, Finish, Window
 
@@ -61,6 +62,8 @@ def convolve(
     y: np.ndarray, x: np.ndarray, weights: np.ndarray, window: Window, groups: int = 1, finish: Finish = PLAIN
 ) -> None:
     product(_pixels(y, groups), _sliding(x, y, window, groups), _filters(_by_group(weights, groups)), groups, finish)
+    if finish.epilogue:
+        apply(finish.epilogue.formula, finish.epilogue.output, *finish.epilogue.inputs)
 
 
 def convolve_backward_data(

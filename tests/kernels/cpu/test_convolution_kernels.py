@@ -5,9 +5,9 @@ import itertools
 import numpy as np
 import pytest
 
-from pycaffe_lite.kernels import cpu
+from pycaffe_lite.kernels import cpu, formulas
 from pycaffe_lite.kernels.cpu import convolution
-from pycaffe_lite.kernels.geometry import Finish, Rectifier, Window
+from pycaffe_lite.kernels.geometry import Epilogue, Finish, Rectifier, Window
 
 
 def reference(x, w, dy, window, groups):
@@ -50,6 +50,10 @@ def check(rng, images, inputs, outputs, image, window, groups=1):
     per_channel = (-1, *[1] * len(image))
     total = want_y * gain.reshape(per_channel) + bias.reshape(per_channel) + addend
     np.testing.assert_allclose(y, np.minimum(np.maximum(total, total / 4), 6), atol=3e-5 * np.abs(total).max())
+    output, factor = draw(*y.shape), draw(*(n if rng.integers(3) else 1 for n in y.shape))
+    epilogue = Epilogue(formulas.multiply_add, output if rng.integers(2) else y, [y, factor, 0.5])
+    cpu.convolve(y, x, w, window, groups, Finish(epilogue=epilogue))
+    assert_close(epilogue.output, want_y * factor + 0.5)
     for add in False, True:
         dx, dw = draw(*x.shape), draw(*w.shape)
         before = add * dx, add * dw
@@ -91,12 +95,51 @@ def test_depthwise_with_long_windows_and_several_filters_a_channel(seed):
 @pytest.mark.parametrize(("r", "m"), [(r, m) for r, sizes in convolution.WINOGRAD_TILES.items() for m in sizes])
 @pytest.mark.parametrize("seed", range(8))
 def test_winograd(monkeypatch, seed, r, m):
-    monkeypatch.setattr(convolution.winograd, "weighs_late", lambda *_: seed % 2 == 1)
+    monkeypatch.setattr(convolution.winograd, "transforms_weights_on_use", lambda *_: seed % 2 == 1)
     monkeypatch.setattr(convolution, "_winograd_tile", lambda *_: m)
     rng = np.random.default_rng(seed)
     window = Window((r, r), (1, 1), tuple(rng.integers(0, r + 1, 2).tolist()), (1, 1))
     inputs, outputs = rng.choice([16, 20, 33, 70, 130], 2).tolist()
     check(rng, int(rng.integers(1, 5)), inputs, outputs, rng.integers(r, 24, 2).tolist(), window)
+
+
+@pytest.mark.parametrize(("r", "m"), [(3, 2), (3, 4), (5, 2), (5, 4)])
+@pytest.mark.parametrize("missing", [np.nan, -np.inf, -3.4e38, 1e20, -9999])
+@pytest.mark.parametrize("seed", range(2))
+def test_winograd_keeps_a_missing_pixel_to_its_own_windows(monkeypatch, seed, missing, r, m):
+    monkeypatch.setattr(convolution.winograd, "transforms_weights_on_use", lambda *_: seed == 1)
+    monkeypatch.setattr(convolution, "_winograd_tile", lambda *_: m)
+    rng, window = np.random.default_rng(seed), Window((r, r), (1, 1), (r // 2, r // 2), (1, 1))
+    x, dy, old = rng.standard_normal((3, 2, 70, 17, 18), np.float32)
+    w, holes = rng.standard_normal((70, 70, r, r), np.float32), rng.random((2, 1, 17, 18)) < 0.01
+    holes[1, 0, 10:, :7] = True
+    spoiled = reference(holes, np.ones((1, 1, r, r)), np.zeros(holes.shape), window, 1)[0] > 0
+    dy *= ~spoiled  # as under a loss that ignores those outputs
+    want_y, want_dx, want_dw = reference(x, w, dy, window, 1)
+    x[:, 69 * seed :] = np.where(holes, missing, x[:, 69 * seed :])
+
+    y = np.moveaxis(np.moveaxis(old, 1, -1).copy(), -1, 1)
+    cpu.convolve(y, x, w, window, 1, Finish(addend=y, epilogue=Epilogue(formulas.multiply, y, [y, 2.0])))
+    np.testing.assert_allclose(np.where(spoiled, 0, y - 2 * (want_y + old)), 0, atol=2e-3)
+    assert not np.isnan(missing) or np.isnan(y[:, :1][spoiled]).all()
+    if np.isfinite(missing):
+        cpu.convolve_backward_weights(dw := np.empty_like(w), dy, x, window)
+        np.testing.assert_allclose(dw, want_dw, atol=2e-3)
+    dy[:, 69 * seed :] = np.where(holes, missing, dy[:, 69 * seed :])
+    cpu.convolve_backward_data(dx := np.empty_like(x), dy, w, window)
+    np.testing.assert_allclose(np.where(spoiled, 0, dx - want_dx), 0, atol=2e-3)
+
+
+@pytest.mark.parametrize("slope", [0, 0.25])
+@pytest.mark.parametrize("is_fused", [False, True])
+def test_a_rectifier_keeps_infinities_and_nan(is_fused, slope):
+    x = np.float32([-np.inf, np.inf, np.nan, -2]).reshape(1, 1, 1, 4)
+    y, one, window = np.empty_like(x), np.ones((1, 1, 1, 1), np.float32), Window((1, 1), (1, 1), (0, 0), (1, 1))
+    if is_fused:
+        cpu.convolve(y, x, one, window, 1, Finish(rectifier=Rectifier(slope)))
+    else:
+        cpu.apply(formulas.rectify, y, x, slope, np.inf)
+    np.testing.assert_array_equal(y.ravel(), [-np.inf if slope else 0, np.inf, np.nan, -2 * slope])
 
 
 @pytest.mark.parametrize(

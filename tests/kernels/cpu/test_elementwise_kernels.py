@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from pycaffe_lite import CaffeError
 from pycaffe_lite.kernels import cpu, formulas, scalar
 
 
@@ -79,3 +80,17 @@ def test_denormals_are_flushed_in_kernels_only():
     cpu.apply(formulas.multiply, x, x, 1e-10)
     assert np.float32(1e-30) * np.float32(1e-10) > 0
     assert not x.any() or not cpu.target.IS_X86
+
+
+@pytest.mark.parametrize("kernel", [lambda y, x: cpu.apply(formulas.identity, y, x), cpu.softmax])
+def test_a_kernel_refuses_an_array_of_another_type(kernel):
+    with pytest.raises(TypeError, match="float32 was given an array of int32"):
+        kernel(np.zeros((2, 4), np.float32), np.zeros((2, 4), np.int32))
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"), [(lambda x: x if x > 0 else 0, "cannot branch"), (np.sin, "cannot use sin")]
+)
+def test_a_formula_that_cannot_be_compiled_is_explained(formula, message):
+    with pytest.raises(CaffeError, match=message):
+        cpu.apply(formula, x := np.zeros(3, np.float32), x)

@@ -1,0 +1,277 @@
+"""Layers that work element by element, and how any run of them becomes one formula.
+
+Such a layer states its value and its gradients as arithmetic on single numbers. A `Composition` joins those of one or
+more layers, so that each direction takes one pass over memory and the values in between stay in registers.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol, cast
+
+import numpy as np
+
+from pycaffe_lite import kernels
+from pycaffe_lite.blob import Blob
+from pycaffe_lite.kernels.expression import Expression, trace_loads
+from pycaffe_lite.kernels.geometry import Rectifier
+from pycaffe_lite.kernels.scalar import Value
+from pycaffe_lite.layers.base import Blobs, Flags, Layer
+
+# These settings are compiled in, since they make whole branches of formulas vanish. Others are read at run time.
+LITERALS = 0, 0.5, 1, -1, 2, math.inf
+
+Values = Sequence[Value]
+
+
+class Elementwise(Layer):
+    """Its top is a function of its operands, which broadcast, and of some constants."""
+
+    needs_top = False
+    arguments: Sequence[float] = ()  # the constants
+    rectifier: Rectifier | None = None  # set if it is a ReLU that products can apply in their registers
+    is_sum = False  # its top is the plain sum of two bottoms
+    statistics: Sequence[Blob] = ()  # operands that `prepare` measures on the first bottom, so gradients return to it
+
+    def operands(self, bottom: Blobs) -> Blobs:
+        """The bottoms come first."""
+        return [*bottom, *self.blobs]
+
+    def aligned(self, index: int, array: np.ndarray) -> np.ndarray:
+        """An operand's data or diff, as a view that broadcasts to the top."""
+        return array
+
+    def prepare(self, bottom: Blobs) -> None:
+        """Starts each forward pass by filling the operands that are neither bottoms nor parameters."""
+
+    def value(self, operands: Values, constants: Values) -> Value:
+        raise NotImplementedError
+
+    def gradients(self, dy: Value, y: Value, operands: Values, constants: Values) -> Values:
+        """One for each operand, before any sum over the axes along which it broadcasts."""
+        raise NotImplementedError
+
+    def gradient_through_statistics(self, operands: Values, totals: Values, constants: Values) -> Value:
+        """What the first bottom's gradient gains from `totals`, the gradients of the `statistics`."""
+        raise NotImplementedError
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        top[0].reshape(*bottom[0].shape)
+
+    def forward(self, bottom: Blobs, top: Blobs) -> None:
+        Composition([_Alone(self, bottom, top, ())]).forward()
+
+    def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
+        Composition([_Alone(self, bottom, top, propagate_down)]).backward()
+
+
+class Placed(Protocol):
+    """A layer in its place in a net."""
+
+    @property
+    def layer(self) -> Layer: ...
+    @property
+    def bottom(self) -> Blobs: ...
+    @property
+    def top(self) -> Blobs: ...
+    @property
+    def propagate_down(self) -> Flags: ...
+
+
+class _Alone(NamedTuple):
+    layer: Layer
+    bottom: Blobs
+    top: Blobs
+    propagate_down: Flags
+
+
+class Load(NamedTuple):
+    """What a composed formula reads or writes: the data or the diff of a blob, perhaps as a layer's operand."""
+
+    blob: Blob
+    layer: Elementwise | None = None
+    position: int = 0
+    is_diff: bool = False
+    is_result: bool = False  # the top as the last layer leaves it, though its blob may have held an operand before
+
+    @property
+    def array(self) -> np.ndarray:
+        array = self.blob.grads if self.is_diff else self.blob.values
+        return self.layer.aligned(self.position, array) if self.layer else array
+
+    @property
+    def diff(self) -> "Load":
+        return self._replace(is_diff=True)
+
+
+class Constant(NamedTuple):
+    layer: Elementwise
+    position: int
+
+    @property
+    def array(self) -> float:
+        return self.layer.arguments[self.position]
+
+
+Source = Load | Constant
+Loader = Callable[[Source], Value]
+Operand = Load | int  # a number stands for the result of that earlier layer of the composition
+
+
+class Composed(NamedTuple):
+    formula: Expression
+    sources: list[Source]
+
+    @property
+    def inputs(self) -> list[np.ndarray | float]:
+        return [source.array for source in self.sources]
+
+    @property
+    def blobs(self) -> Blobs:
+        """Those whose data it reads, besides the top."""
+        loads = (source for source in self.sources if isinstance(source, Load))
+        return [load.blob for load in loads if not (load.is_diff or load.is_result)]
+
+    @property
+    def reads_top(self) -> bool:
+        return any(isinstance(source, Load) and source.is_result for source in self.sources)
+
+
+class Composition:
+    """Elementwise layers in order. Only the last one's top is stored.
+
+    The first `done` of them have been applied already, by a product that left their result in the last one's top.
+    """
+
+    def __init__(self, members: Sequence[Placed], done: int = 0) -> None:
+        self.members, self.done, self.top = members, done, members[-1].top[0]
+        self.layers: list[Elementwise] = []
+        self.operands: list[list[Operand]] = []
+        makers: dict[Blob, int] = {}
+        for number, member in enumerate(members):
+            layer = cast(Elementwise, member.layer)
+            blobs = enumerate(layer.operands(member.bottom))
+            self.operands.append([makers.get(blob, Load(blob, layer, i)) for i, blob in blobs])
+            self.layers.append(layer)
+            makers.update(dict.fromkeys(member.top, number))
+
+    def forward(self) -> None:
+        self.prepare()
+        formula = self.forward_formula()
+        if formula.formula.is_identity:
+            kernels.backend().copy(self.top.values, np.asarray(formula.inputs[0]))
+        else:
+            kernels.backend().apply(formula.formula, self.top.values, *formula.inputs)
+
+    def prepare(self) -> None:
+        for member, layer in zip(self.members, self.layers):
+            with layer:
+                layer.prepare(member.bottom)
+
+    def forward_formula(self) -> Composed:
+        return Composed(*trace_loads(lambda load: self._results(load)[-1:]))
+
+    def _constants(self, load: Loader, layer: Elementwise) -> list[Value]:
+        numbers = enumerate(layer.arguments)
+        return [np.float32(number) if number in LITERALS else load(Constant(layer, i)) for i, number in numbers]
+
+    def _given(self, load: Loader, number: int, results: Values) -> list[Value]:
+        return [results[each] if isinstance(each, int) else load(each) for each in self.operands[number]]
+
+    def _results(self, load: Loader) -> list[Value]:
+        results = [load(Load(member.top[0])) for member in self.members[: self.done]]
+        for number, layer in enumerate(self.layers[self.done :], self.done):
+            with layer:
+                results.append(layer.value(self._given(load, number, results), self._constants(load, layer)))
+        return results
+
+    # Backward
+
+    def _is_wanted(self, number: int, position: int) -> bool:
+        member, layer = self.members[number], self.layers[number]
+        if not layer.runs_backward:
+            return False
+        if position < len(member.bottom):
+            return member.propagate_down[position]
+        blob = layer.operands(member.bottom)[position]
+        return blob.learns or (blob in layer.statistics and member.propagate_down[0])
+
+    @property
+    def wanted(self) -> list[Operand]:
+        """The operands that get a gradient."""
+        places = ((number, *each) for number, operands in enumerate(self.operands) for each in enumerate(operands))
+        return [operand for number, position, operand in places if self._is_wanted(number, position)]
+
+    def _gradients(self, load: Loader, reads_top: bool) -> dict[Operand, Value]:
+        """The chain rule. The values in between are worked out again, which is quicker than storing them."""
+        results, last = self._results(load), len(self.layers) - 1
+        if reads_top:
+            results[last] = load(Load(self.top, is_result=True))
+        gradients: dict[Operand, Value] = {last: load(Load(self.top).diff)}
+        for number, layer in reversed(list(enumerate(self.layers))):
+            if not layer.runs_backward:
+                continue
+            given, constants = self._given(load, number, results), self._constants(load, layer)
+            with layer:
+                parts = list(layer.gradients(gradients.get(number, 0), results[number], given, constants))
+            if layer.statistics:
+                loads = [each for each in self.operands[number] if isinstance(each, Load)]
+                totals = [load(each.diff) for each in loads if each.blob in layer.statistics]
+                parts[0] = parts[0] + layer.gradient_through_statistics(given, totals, constants)
+            for position, (operand, part) in enumerate(zip(self.operands[number], parts)):
+                if self._is_wanted(number, position):
+                    gradients[operand] = gradients[operand] + part if operand in gradients else part
+        return gradients
+
+    def backward_formula(self, operands: Sequence[Operand]) -> Composed:
+        """The gradients of these operands."""
+
+        def composed(reads_top: bool) -> Composed:
+            def results(load: Loader) -> list[Value]:
+                gradients = self._gradients(load, reads_top)
+                return [gradients[operand] for operand in operands]
+
+            return Composed(*trace_loads(results))
+
+        if not self.layers[-1].needs_top:
+            return composed(False)
+        # The top need not be read if it follows from what is read anyway.
+        from_top, without_top = composed(True), composed(False)
+        is_enough = all(blob in from_top.blobs or blob.data_tensor.is_parameter for blob in without_top.blobs)
+        return without_top if is_enough else from_top
+
+    def backward(self, more_totals: Sequence[tuple[Operand, np.ndarray]] = ()) -> None:
+        """Each of `more_totals`, such as the diff of a product's bias, gains the sums of that operand's gradient."""
+        k, dy = kernels.backend(), self.top.grads
+        stored: list[tuple[Operand, np.ndarray]] = []
+        summed: dict[tuple[int, ...], list[tuple[Operand, np.ndarray]]] = {}  # by shape, since each takes a pass
+        for operand in (each for each in self.wanted if isinstance(each, Load)):
+            diff, is_bottom = operand.diff.array, any(operand.blob in member.bottom for member in self.members)
+            if is_bottom and diff.size == dy.size:
+                stored.append((operand, diff))
+                continue
+            if not operand.blob.data_tensor.is_parameter:
+                k.fill(diff, 0)
+            summed.setdefault(diff.shape, []).append((operand, diff))
+        for target, total in more_totals:
+            summed.setdefault(total.shape, []).append((target, total))
+        if (shown := self._shown_gradient()) is not None:
+            stored.append((shown, dy))
+
+        # Stores come last, since they may overwrite dy. Sums join that pass, unless it needs their results.
+        passes = list(summed.values())
+        joined = passes.pop() if passes and not self.layers[0].statistics else []
+        for outputs, totals in [*(([], totals) for totals in passes), (stored, joined)]:
+            formula = self.backward_formula([operand for operand, _ in outputs + totals])
+            arrays = [array for _, array in outputs]
+            if totals:
+                k.add_sums(formula.formula, [array for _, array in totals], *formula.inputs, outputs=arrays)
+            elif outputs:
+                k.apply(formula.formula, arrays, *formula.inputs)
+
+    def _shown_gradient(self) -> int | None:
+        """Layers in place leave the gradient of their earliest value in the diff that they share with the top."""
+        diff, wanted = self.top.diff_tensor, self.wanted
+        if not self.top.readable or any(isinstance(each, Load) and each.blob.diff_tensor is diff for each in wanted):
+            return None
+        inner = (each for each in wanted if isinstance(each, int) and self.members[each].top[0].diff_tensor is diff)
+        return min(inner, default=None)
