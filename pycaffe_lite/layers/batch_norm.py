@@ -1,6 +1,5 @@
 """Batch normalisation: BatchNorm, and the forks' BN."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,9 +18,9 @@ from pycaffe_lite.proto import caffe_pb2
 Pair = tuple[Value, Value]
 Vector = np.ndarray | float
 
-# Squares are summed about the mean of this fraction of the values. Whatever the data, that lies within √32 deviations
+# Squares are summed about the mean of one value in this many. Whatever the data, that lies within about √32 deviations
 # of the true mean, so neither a large mean nor an outlier can swamp the variance.
-SAMPLED = 1 / 32
+SAMPLE_STEP = 32
 
 
 def moments(x: Value, origin: Value) -> Pair:
@@ -50,10 +49,11 @@ def as_affine(mean: Value, scale: Value, gain: Value, bias: Value) -> Pair:
 
 
 def _sample(x: np.ndarray) -> np.ndarray:
-    """The first values of each channel, at least the fraction `SAMPLED` of them."""
-    wanted = SAMPLED * x.size
-    for axis in (0, *range(2, x.ndim)):
-        x = x[(slice(None),) * axis + (slice(math.ceil(wanted * x.shape[axis] / x.size)),)]
+    """Evenly spaced rows, or samples, of (N, C, ...)."""
+    remaining = SAMPLE_STEP
+    for axis in (*range(2, x.ndim)[:1], 0):
+        step = min(remaining, x.shape[axis])
+        x, remaining = x[(slice(None),) * axis + (slice(step // 2, None, step),)], remaining // step
     return x
 
 
