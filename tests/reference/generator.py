@@ -457,7 +457,8 @@ class Generator(Dice):
             self.activation(self.pick(*body).tops[0])
         if body and self.has_loss and self.chance(0.2):
             layer = self.pick(*[layer for layer in body if len(layer.bottoms) > 1] * 5, *body)
-            if inputs.keys().isdisjoint(layer.bottoms):
+            # Caffe's Scale uses its first bottom's diff as scratch, even where that should get no gradient.
+            if inputs.keys().isdisjoint(layer.bottoms) and not (self.stock and layer.type == "Scale"):
                 cut = self.rng.integers(len(layer.bottoms))
                 layer.propagate_down = [bool(i != cut) for i in range(len(layer.bottoms))]
 
