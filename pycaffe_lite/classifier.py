@@ -8,8 +8,8 @@ import numpy as np
 from pycaffe_lite import io
 from pycaffe_lite.data.prefetch import chunks
 from pycaffe_lite.errors import CaffeError
-from pycaffe_lite.formats.prototxt import MessageSource
 from pycaffe_lite.net import Net
+from pycaffe_lite.net_spec import NetSpec
 from pycaffe_lite.proto import caffe_pb2
 from pycaffe_lite.support.paths import PathLike
 
@@ -19,7 +19,7 @@ class PictureNet(Net):
 
     def __init__(
         self,
-        model_file: MessageSource,
+        model_file: PathLike | caffe_pb2.NetParameter | NetSpec,
         pretrained_file: PathLike | None,
         mean: np.ndarray | None,
         input_scale: float | None,
@@ -60,7 +60,7 @@ class Classifier(PictureNet):
 
     def __init__(
         self,
-        model_file: MessageSource,
+        model_file: PathLike | caffe_pb2.NetParameter | NetSpec,
         pretrained_file: PathLike | None,
         image_dims: Sequence[int] | None = None,
         mean: np.ndarray | None = None,

@@ -8,7 +8,8 @@ import numpy as np
 from pycaffe_lite import io
 from pycaffe_lite.classifier import PictureNet
 from pycaffe_lite.errors import CaffeError
-from pycaffe_lite.formats.prototxt import MessageSource
+from pycaffe_lite.net_spec import NetSpec
+from pycaffe_lite.proto import caffe_pb2
 from pycaffe_lite.support.paths import PathLike
 
 Window = Sequence[int]  # ymin, xmin, ymax, xmax
@@ -19,7 +20,7 @@ class Detector(PictureNet):
 
     def __init__(
         self,
-        model_file: MessageSource,
+        model_file: PathLike | caffe_pb2.NetParameter | NetSpec,
         pretrained_file: PathLike | None,
         mean: np.ndarray | None = None,
         input_scale: float | None = None,
