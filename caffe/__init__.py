@@ -5,7 +5,6 @@ import importlib.util
 import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any
 
 import pycaffe_lite
 import pycaffe_lite.proto.caffe_pb2  # scripts reach caffe.proto.caffe_pb2 without importing it
@@ -19,7 +18,7 @@ def _real_name(name: str) -> str:
 class _AliasImporter:
     """Answers `import caffe.X` with the module itself. A second copy would have its own classes and state."""
 
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         is_ours = name.startswith("caffe.") and sys.modules.get("caffe") is _this
         return ModuleSpec(name, self) if is_ours and importlib.util.find_spec(_real_name(name)) else None
 
@@ -30,7 +29,7 @@ class _AliasImporter:
         sys.modules[module.__name__] = importlib.import_module(_real_name(module.__name__))
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     try:
         return getattr(pycaffe_lite, name)
     except AttributeError:

@@ -2,7 +2,7 @@
 
 # ruff: noqa: F401  (the imports below tell type checkers what __getattr__ gives)
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
 
@@ -73,7 +73,7 @@ _MODULES = "coord_map", "draw", "io", "layers", "net_spec", "proto", "scalar"
 __all__ = ["TEST", "TRAIN", *_HOMES, *_MODULES]
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     if name in _MODULES:
         return importlib.import_module(f"{__name__}.{name}")
     if name not in _HOMES:

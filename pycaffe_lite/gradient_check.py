@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Collection, Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pycaffe_lite.blob import Blob
 from pycaffe_lite.errors import CaffeError
@@ -14,8 +14,8 @@ from pycaffe_lite.proto import caffe_pb2
 
 
 def check_gradient(
-    layer: Any,
-    *inputs: Any,
+    layer: str | caffe_pb2.LayerParameter,
+    *inputs: ArrayLike,
     step: float = 1e-2,
     tolerance: float = 1e-2,
     phase: int | str = "TRAIN",
@@ -33,7 +33,7 @@ def check_gradient(
     if not (step > 0 and samples > 0):
         raise CaffeError(f"step and samples must be positive, and are {step} and {samples}.")
     arrays = [np.array(array, np.float32) for array in inputs]
-    net = Net(_net_round(layer, arrays), phase)
+    net = Net(_net_around(layer, arrays), phase)
     node, rng = net.plan.nodes[-1], np.random.default_rng(0)
     fed = [net.blobs[name] for name in net.inputs]
 
@@ -85,7 +85,7 @@ def check_gradient(
     node.layer.require(checked, "it has no gradient to check.")
 
 
-def _net_round(layer: Any, arrays: list[np.ndarray]) -> Any:
+def _net_around(layer: str | caffe_pb2.LayerParameter, arrays: list[np.ndarray]) -> caffe_pb2.NetParameter:
     if isinstance(layer, caffe_pb2.LayerParameter):
         layer = to_text(caffe_pb2.NetParameter(layer=[layer]))
     if not isinstance(layer, str):

@@ -12,13 +12,12 @@ from numpy.typing import ArrayLike
 from pycaffe_lite.blob import Blob, BlobVec
 from pycaffe_lite.errors import CaffeError, did_you_mean
 from pycaffe_lite.formats.blobs import blob_to_array
-from pycaffe_lite.formats.prototxt import read_net
-from pycaffe_lite.formats.weights import read_weights, write_weights
+from pycaffe_lite.formats.prototxt import MessageSource, read_net
+from pycaffe_lite.formats.weights import StoredLayers, read_weights, write_weights
 from pycaffe_lite.layers.base import UserLayer
 from pycaffe_lite.layers.batch_norm import BatchNorm
 from pycaffe_lite.layers.input import Input, MemoryData
 from pycaffe_lite.layers.python import Python
-from pycaffe_lite.net_spec import NetSpec
 from pycaffe_lite.plan import parameters, weight_transfer, wiring
 from pycaffe_lite.plan.layer_filter import filter_layers
 from pycaffe_lite.plan.plan import Plan
@@ -40,7 +39,7 @@ class Net:
     """
 
     def __init__(
-        self, network_file: PathLike | caffe_pb2.NetParameter | NetSpec, phase: int | PathLike, level: int = 0,
+        self, network_file: MessageSource, phase: int | PathLike, level: int = 0,
         stages: Iterable[str] | None = None, weights: PathLike | None = None, *, keep: Iterable[str] | None = None,
         forward_only: bool = False, folders: Sequence[Path] = (),
     ) -> None:  # fmt: skip
@@ -205,13 +204,14 @@ class Net:
 
     def _in_batches(self, arrays: dict[str, ArrayLike], run: Callable[[Arrays], list[Arrays]]) -> list[Arrays]:
         """The last batch is padded with zeros, and the results are cut to the number of samples."""
-        counts = {len(array) for array in arrays.values()}  # type: ignore[arg-type]
+        samples = cast(Arrays, arrays)  # lists and HDF5 data sets too, which are read a batch at a time
+        counts = {len(array) for array in samples.values()}
         size = next(iter(self.blobs.values())).shape[0]
         if len(counts) != 1 or not (count := counts.pop()) or not size:
             raise CaffeError("give one or more arrays, all with the same number of samples.")
         results = []
         for first in range(0, count, size):
-            batch = {name: np.asarray(array[first : first + size]) for name, array in arrays.items()}
+            batch = {name: np.asarray(array[first : first + size]) for name, array in samples.items()}
             if missing := max(0, first + size - count):
                 batch = {name: np.pad(a, [(0, missing)] + [(0, 0)] * (a.ndim - 1)) for name, a in batch.items()}
             results.append([{name: np.array(a, ndmin=1) for name, a in part.items()} for part in run(batch)])
@@ -257,7 +257,7 @@ class Net:
 
     load_hdf5 = copy_from
 
-    def _load(self, stored: weight_transfer.StoredLayers, source: object) -> None:
+    def _load(self, stored: StoredLayers, source: object) -> None:
         missed = set(weight_transfer.load(self.plan, stored, source))
         self.unloaded = [name for name in self.unloaded if name in missed]
 

@@ -51,7 +51,7 @@ SETTINGS = {layer_type: [stem] for layer_type, stem in param_name_dict().items()
 }
 
 
-def assign_proto(proto: Any, name: str, val: Any) -> None:
+def assign_proto(proto: Message, name: str, val: object) -> None:
     """Sets a message's field: a dict fills a message, and a list, or one value, adds to a repeated field."""
     field = _owner([proto], name).DESCRIPTOR.fields_by_name[name]
     target = getattr(proto, name)
@@ -72,7 +72,7 @@ def assign_proto(proto: Any, name: str, val: Any) -> None:
             raise WrongValueError(f"{name} cannot be {item!r}.", hint=hint) from None
 
 
-def _owner(messages: Sequence[Any], name: str) -> Any:
+def _owner(messages: Sequence[Message], name: str) -> Message:
     """The first of the messages that has this field."""
     for message in messages:
         if name in message.DESCRIPTOR.fields_by_name:
@@ -81,7 +81,7 @@ def _owner(messages: Sequence[Any], name: str) -> Any:
     raise UnknownNameError(f"{messages[0].DESCRIPTOR.name} has no field {name!r}.", hint=did_you_mean(str(name), known))
 
 
-def _fill(message: Any, name: str, value: Any) -> None:
+def _fill(message: Message, name: str, value: object) -> None:
     if isinstance(value, NetSpec | Top):
         value = value.to_proto()
     if isinstance(value, Mapping):
@@ -94,7 +94,7 @@ def _fill(message: Any, name: str, value: Any) -> None:
         raise WrongValueError(f"{name} cannot be {value!r}.", hint=f"Give a dict with some of these keys: {fields}.")
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**63:
@@ -108,7 +108,7 @@ class Top:
     def __init__(self, fn: "Function", n: int) -> None:
         self.fn, self.n = fn, n
 
-    def to_proto(self) -> Any:
+    def to_proto(self) -> caffe_pb2.NetParameter:
         """The net that computes this top."""
         return to_proto(self)
 
@@ -128,7 +128,7 @@ class Function:
         self.in_place = self.params.pop("in_place", False)
         self.tops = tuple(Top(self, n) for n in range(self.ntop))
 
-    def _apply_arguments(self, layer: Any) -> None:
+    def _apply_arguments(self, layer: caffe_pb2.LayerParameter) -> None:
         # A type of the user's own takes `param_str`, as a Python layer does.
         stems = SETTINGS.get(self.type_name, ["python"] if "param_str" in self.params else [])
         settings = [getattr(layer, f"{stem}_param") for stem in stems]
@@ -152,7 +152,7 @@ def _inputs_first(wanted: Iterable[Function]) -> Iterator[Function]:
             yield fn
 
 
-def _build(wanted: Iterable[Top | Function], names: Mapping[Top | Function, str]) -> Any:
+def _build(wanted: Iterable[Top | Function], names: Mapping[Top | Function, str]) -> caffe_pb2.NetParameter:
     net = caffe_pb2.NetParameter()
     counts: Counter[str] = Counter()
     blobs: dict[Function, list[str]] = {}
@@ -175,7 +175,7 @@ def _build(wanted: Iterable[Top | Function], names: Mapping[Top | Function, str]
     return net
 
 
-def to_proto(*tops: Top) -> Any:
+def to_proto(*tops: Top) -> caffe_pb2.NetParameter:
     """The NetParameter that computes these tops, with names made up from the layers' types."""
     return _build(tops, {})
 
@@ -183,12 +183,12 @@ def to_proto(*tops: Top) -> Any:
 class NetSpec:
     """Names tops: each one assigned as an attribute or item gives that name to its blob and layer."""
 
-    tops: dict[str, Any]
+    tops: dict[str, Top | Function]
 
     def __init__(self) -> None:
         vars(self)["tops"] = {}
 
-    def __setitem__(self, name: str, value: Any) -> None:
+    def __setitem__(self, name: str, value: Top | Function) -> None:
         self.tops[name] = value
 
     def __getitem__(self, name: str) -> Any:
@@ -203,7 +203,7 @@ class NetSpec:
     def __contains__(self, name: str) -> bool:
         return name in self.tops
 
-    def to_proto(self) -> Any:
+    def to_proto(self) -> caffe_pb2.NetParameter:
         """The NetParameter that computes every assigned top."""
         for name, top in self.tops.items():
             if not isinstance(top, Top | Function):
@@ -219,7 +219,7 @@ class Layers:
         if type_name.startswith("__"):
             raise AttributeError(type_name)
 
-        def make(*bottoms: Top, **settings: Any) -> Any:
+        def make(*bottoms: Top, **settings: object) -> Any:
             fn = Function(type_name, bottoms, settings)
             return fn.tops[0] if fn.ntop == 1 else fn.tops or fn
 

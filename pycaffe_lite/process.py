@@ -2,7 +2,7 @@
 
 import logging
 import time
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.kernels import devices
@@ -79,7 +79,7 @@ def set_multiprocess(value: bool) -> None:
 
 
 class NCCL:
-    def __init__(self, solver: Any, uid: bytes) -> None:
+    def __init__(self, solver: object, uid: bytes) -> None:
         _refuse("NCCL")
 
     @staticmethod

@@ -1,7 +1,6 @@
 """BlobProto to array and back. Floats cross as bytes: protobuf's repeated fields are thirty times slower."""
 
 import math
-from typing import Any
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -20,7 +19,7 @@ _DATA, _DIFF = (5, 8, 10, 12), (6, 9, 11, 13)  # floats, doubles, and NVCaffe's 
 _RAW_TYPES = {caffe_pb2.DOUBLE: "<f8", caffe_pb2.FLOAT: "<f4", caffe_pb2.FLOAT16: "<f2"}
 
 
-def blob_to_array(blob: Any, diff: bool = False) -> np.ndarray:
+def blob_to_array(blob: caffe_pb2.BlobProto, diff: bool = False) -> np.ndarray:
     """A BlobProto's data, or its diff, as a new float32 array."""
     try:
         return decode_blob(memoryview(blob.SerializeToString()), diff).copy()
@@ -28,7 +27,7 @@ def blob_to_array(blob: Any, diff: bool = False) -> np.ndarray:
         raise CaffeError(f"this BlobProto is not a whole array: {error}.") from None
 
 
-def array_to_blob(array: np.ndarray, diff: np.ndarray | None = None) -> Any:
+def array_to_blob(array: np.ndarray, diff: np.ndarray | None = None) -> caffe_pb2.BlobProto:
     return caffe_pb2.BlobProto.FromString(b"".join(map(wire.to_bytes, encode_blob(array, diff))))
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -16,6 +16,11 @@ from pycaffe_lite.formats.pretrained import is_pretrained, read_pretrained
 from pycaffe_lite.formats.wrong_file import STATE, WEIGHTS, damaged, map_snapshot, wrong_kind
 from pycaffe_lite.proto import caffe_pb2
 from pycaffe_lite.support.paths import PathLike
+
+if TYPE_CHECKING:
+    import h5py
+
+StoredLayers = Sequence[tuple[str, Sequence[np.ndarray | None]]]
 
 MAX_HDF5_BLOBS = 4096  # in one layer
 
@@ -35,7 +40,7 @@ class SavedLayer(NamedTuple):
     settings: caffe_pb2.LayerParameter | None = None  # tools that read only the weights look for these
 
 
-def read_weights(path: PathLike) -> list[tuple[str, list[Any]]]:
+def read_weights(path: PathLike) -> StoredLayers:
     """The name and float32 arrays of each layer that has any. Copy the arrays: they may be views of the file.
 
     HDF5 holds a shared blob only under its owner. Elsewhere it is None or, at the end of a layer's list, absent.
@@ -101,7 +106,7 @@ def _encode_net(name: str, layers: Iterable[SavedLayer]) -> Iterator[wire.Piece]
         yield from wire.nest(_LAYER, pieces)
 
 
-def _read_hdf5(path: PathLike) -> list[tuple[str, list[Any]]]:
+def _read_hdf5(path: PathLike) -> StoredLayers:
     with h5.reading(path) as file:
         datasets = h5.datasets(file)
         if "iter" in datasets:
@@ -124,7 +129,7 @@ def _read_hdf5(path: PathLike) -> list[tuple[str, list[Any]]]:
         return layers
 
 
-def _write_hdf5(file: Any, layers: list[SavedLayer]) -> None:
+def _write_hdf5(file: "h5py.File", layers: list[SavedLayer]) -> None:
     """Each blob goes to /data/LAYER/INDEX. A layer whose name is taken, or is no path, goes by its position."""
     data = file.create_group("data")
     taken = set()

@@ -2,15 +2,18 @@
 
 import functools
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING
 
 from pycaffe_lite import kernels
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.kernels.clock import Clock
 from pycaffe_lite.support.log import warn_once
 
+if TYPE_CHECKING:
+    from pycaffe_lite.kernels.cuda.device import Device
+
 _number = 0  # the GPU that `set_mode_gpu` takes
-_current: Any = None
+_current: "Device | None" = None
 
 
 def _is_simulated() -> bool:
@@ -31,7 +34,7 @@ def gpu_count() -> int:
 
 
 @functools.cache
-def open_gpu(number: int) -> Any:
+def open_gpu(number: int) -> "Device":
     if not 0 <= number < (count := gpu_count()):
         raise CaffeError(f"there is no GPU {number}: this machine has {count}, and their numbers start at 0.")
     if _is_simulated():
@@ -39,7 +42,7 @@ def open_gpu(number: int) -> Any:
     return importlib.import_module("pycaffe_lite.kernels.cuda.driver").Gpu(number)
 
 
-def use(device: Any) -> None:
+def use(device: "Device | None") -> None:
     """Moves all nets to a device from `open_gpu`, or with None to the CPU."""
     global _current
     if device is not _current:

@@ -1,6 +1,7 @@
 """Layers whose data comes from the user's program or from a filler."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
 
@@ -10,12 +11,14 @@ from pycaffe_lite.layers.fillers import make_filler
 from pycaffe_lite.layers.registry import register
 from pycaffe_lite.proto import caffe_pb2
 
+Item = TypeVar("Item")
+
 
 class Source(Layer):
     bottoms, tops = (0, 0), (1, MANY)
     needs_bottom = needs_top = False
 
-    def for_each_top(self, items: Any, what: str) -> list[Any]:
+    def for_each_top(self, items: Sequence[Item], what: str) -> list[Item]:
         """One item serves all tops."""
         count = len(self.param.top)
         self.require(

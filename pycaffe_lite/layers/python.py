@@ -3,8 +3,8 @@
 import importlib
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any
 
+from pycaffe_lite.kernels.scalar import Value
 from pycaffe_lite.layers.activations import Pointwise
 from pycaffe_lite.layers.base import MANY, Blobs, Flags, Layer, UserLayer
 from pycaffe_lite.layers.registry import layer_classes, register
@@ -77,7 +77,7 @@ def register_layer(name: str, cls: type[UserLayer]) -> None:
     layer_classes()[name] = type(name, (Python,), {"user_class": cls, "__doc__": cls.__doc__})
 
 
-def register_formula(name: str, function: Callable[..., Any], gradient: Callable[..., Any]) -> None:
+def register_formula(name: str, function: Callable[..., Value], gradient: Callable[..., Value]) -> None:
     """Makes `type: name` a compiled pointwise layer: y = function(x, *c), and dx = gradient(x, dy, *c).
 
     Both are written with `pycaffe_lite.scalar`. The constants c are the numbers in the layer's `param_str`.

@@ -4,12 +4,13 @@ import functools
 import importlib
 import pkgutil
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from pycaffe_lite import layers
 from pycaffe_lite.errors import CaffeError, did_you_mean
 from pycaffe_lite.formats.forks import fork_hint
 from pycaffe_lite.layers.base import Layer
+from pycaffe_lite.proto import caffe_pb2
 
 LayerClass = TypeVar("LayerClass", bound=type[Layer])
 
@@ -38,7 +39,7 @@ def layer_type_list() -> list[str]:
     return sorted(layer_classes())
 
 
-def layer_class(param: Any) -> type[Layer]:
+def layer_class(param: caffe_pb2.LayerParameter) -> type[Layer]:
     if param.type not in layer_classes():
         hints = fork_hint(param.type), did_you_mean(param.type, _classes), "`register_layer` adds a type of your own."
         message = f"layer {param.name!r} has the unknown type {param.type!r}."

@@ -1,20 +1,17 @@
 """Moving a net's parameters to and from files and other nets. Layers are matched by name."""
 
 import copy
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
-import numpy as np
-
 from pycaffe_lite.errors import CaffeError
-from pycaffe_lite.formats.weights import SavedLayer
+from pycaffe_lite.formats.weights import SavedLayer, StoredLayers
 from pycaffe_lite.layers.base import Layer
 from pycaffe_lite.layers.batch_norm import BatchNorm
 from pycaffe_lite.plan.plan import Plan
 from pycaffe_lite.tensor import Shape, Storage
 
 Item = TypeVar("Item")
-StoredLayers = Sequence[tuple[str, Sequence[np.ndarray | None]]]
 
 
 def _matches(layers: list[Layer], named: Iterable[tuple[str, Item]]) -> Iterator[tuple[Layer, Item]]:
