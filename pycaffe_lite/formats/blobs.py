@@ -10,13 +10,12 @@ from pycaffe_lite.formats import wire
 from pycaffe_lite.formats.atomic import atomic_write
 from pycaffe_lite.proto import caffe_pb2
 from pycaffe_lite.support.paths import PathLike
+from pycaffe_lite.tensor import MAX_AXES
 
-MAX_AXES = 32
-
-_OLD_DIMS = {1: "num", 2: "channels", 3: "height", 4: "width"}
+_OLD_DIMS = 1, 2, 3, 4  # the numbers of the fields num, channels, height and width
 _SHAPE = 7
 _DATA, _DIFF = (5, 8, 10, 12), (6, 9, 11, 13)  # floats, doubles, and NVCaffe's element type and raw bytes
-_RAW_TYPES = {caffe_pb2.DOUBLE: "<f8", caffe_pb2.FLOAT: "<f4", caffe_pb2.FLOAT16: "<f2"}
+_RAW_TYPES: dict[int, str] = {caffe_pb2.DOUBLE: "<f8", caffe_pb2.FLOAT: "<f4", caffe_pb2.FLOAT16: "<f2"}
 
 
 def blob_to_array(blob: caffe_pb2.BlobProto, diff: bool = False) -> np.ndarray:
@@ -44,8 +43,9 @@ def write_blob_file(path: PathLike, array: np.ndarray) -> None:
     """Writes a .binaryproto file. Up to four axes go in the old fields, where readers of mean images look."""
     pieces = encode_blob(array)
     if array.ndim <= 4:
-        dims = dict(zip(_OLD_DIMS.values(), (1,) * (4 - array.ndim) + array.shape))
-        pieces = [caffe_pb2.BlobProto(**dims).SerializeToString(), *wire.nest(_DATA[0], [array])]
+        num, channels, height, width = (1,) * (4 - array.ndim) + array.shape
+        header = caffe_pb2.BlobProto(num=num, channels=channels, height=height, width=width)
+        pieces = [header.SerializeToString(), *wire.nest(_DATA[0], [array])]
     with atomic_write(path) as temporary:
         wire.write_pieces(temporary, pieces)
 
@@ -83,7 +83,7 @@ def decode_blob(message: memoryview, diff: bool = False, allow_empty: bool = Tru
     if not values.size and not allow_empty:
         raise DecodeError("it holds no values")
 
-    if numbers.keys() & _OLD_DIMS.keys():
+    if numbers.keys() & set(_OLD_DIMS):
         shape = tuple(numbers.get(number, 0) for number in _OLD_DIMS)
     elif _SHAPE in parts:
         shape = tuple(caffe_pb2.BlobShape.FromString(bytes(parts[_SHAPE])).dim)

@@ -11,7 +11,7 @@ def filter_layers(net: NetParameter, phase: int | str, level: int = 0, stages: I
     result = without_layers(net)
     stages = [stages] if isinstance(stages, str) else stages
     try:
-        result.state.MergeFrom(NetState(phase=phase, level=level, stage=stages))
+        result.state.MergeFrom(NetState(phase=phase, level=level, stage=stages))  # type: ignore[arg-type]
     except (TypeError, ValueError):
         raise CaffeError(
             f"phase {phase!r}, level {level!r} and stages {stages!r} are not a net's state.",

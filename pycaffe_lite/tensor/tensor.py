@@ -89,10 +89,12 @@ class Tensor:
             if self.is_parameter and self.initial:
                 self.array  # noqa: B018  (the filler is for the old shape)
             self._take_edits()
-            if math.prod(shape) > self.storage.size:
+            count = math.prod(shape)
+            if self._user and count > self._user.memory.size:
                 self._forget_user()
                 self._user = None
-            elif self.storage.in_use and not (self.window or self.storage.pooled):
+            has_values = count <= self.storage.size and self.storage.in_use
+            if has_values and not (self.window or self.storage.pooled):
                 old, new = self._interleaving(self.shape), self._interleaving(shape)
                 if old != new and (self._is_touched or not _by_layers.get()):
                     self._reorder(old, new)
@@ -240,11 +242,15 @@ class Tensor:
     def release(self) -> None:
         """After kernels have run: shows the user what they wrote."""
         with self._lock:
-            if self._user and self.state is not KERNELS_ONLY:
-                # Another net may have released a parameter that it shares with this one.
-                if self._user.version != self.storage.version if self.is_parameter else self.state is KERNELS_AHEAD:
-                    self._copy_to_user()
-                self.state = USER_AHEAD
+            if self._user is None or self.state is KERNELS_ONLY:
+                return
+            if self.is_parameter:  # most passes leave it alone, and another net that shares it may have released it
+                is_stale = self._user.version != self.storage.version
+            else:
+                is_stale = self.state is KERNELS_AHEAD
+            if is_stale:
+                self._copy_to_user()
+            self.state = USER_AHEAD
 
     def _take_edits(self) -> None:
         user = self._user

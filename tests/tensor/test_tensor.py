@@ -60,6 +60,17 @@ def test_fed_and_computed_values_survive_shrinking():
     assert net.forward()["y"].ravel().tolist() == list(range(20))
 
 
+def test_a_held_output_grows_with_the_parts_that_lie_inside_it():
+    conv = CONV.replace("pad: 1", "pad: 1 bias_filler { value: 1 }")
+    parts = "".join(layer_text(name, "Convolution", "x", settings=conv) for name in "ab")
+    net = net_of(inputs_text(x=(1, 2, 1, 1)) + parts + layer_text("y", "Concat", "a b"), keep=[])
+    results = []
+    for size in 1, 3, 5, 2:
+        net.blobs["x"].reshape(1, 2, size, size)
+        results.append(net.forward()["y"])
+        np.testing.assert_array_equal(results[-1], np.ones((1, 8, size, size)))
+
+
 def test_the_state_says_who_has_the_latest_values():
     net = net_of(TWO_CONVS)
     blob = net.params["a"][0]
