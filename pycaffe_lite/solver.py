@@ -13,6 +13,7 @@ import numpy as np
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats.atomic import check_writable
 from pycaffe_lite.formats.pretrained import is_hub_name
+from pycaffe_lite.formats.prototxt import MessageSource
 from pycaffe_lite.formats.solverstate import State
 from pycaffe_lite.net import Net
 from pycaffe_lite.proto import caffe_pb2
@@ -46,7 +47,7 @@ class Solver:
 
     def __init__(
         self,
-        source: object = None,
+        source: MessageSource | None = None,
         *,
         keep: Iterable[str] | None = None,
         feed: Feed | None = None,
@@ -209,8 +210,7 @@ class Solver:
         if self._exchange and not self._exchange.is_summed:  # the user ran the passes
             self._agree("an update")
             self._exchange.sum_gradients(0)
-        with self.net.plan.loans:
-            self.updater.apply(self.iter, rate)
+        self.updater.apply(self.iter, rate)
         if self._exchange:
             self._exchange.updated()
         self.iter += 1

@@ -72,6 +72,5 @@ class DetectronCheckpoints(Checkpoints):
             return
         path = self.folder / (FINAL if solver.iter >= solver.param.max_iter else f"model_iter{solver.iter - 1}.pkl")
         logger.info(f"Saving a checkpoint to {path}")
-        with solver.net.plan.loans:
-            arrays = self._unused | {name: blob.read() for name, blob in _saved_blobs(solver).items()}
-            write_checkpoint(path, Checkpoint(arrays, self.classes), self.config.to_yaml(), self.is_first_write(path))
+        arrays = self._unused | {name: blob.read() for name, blob in _saved_blobs(solver).items()}
+        write_checkpoint(path, Checkpoint(arrays, self.classes), self.config.to_yaml(), self.is_first_write(path))

@@ -94,8 +94,8 @@ def read_config(path: PathLike, pairs: Iterable[object] = ()) -> Config:
         config.set(key, value, path)
     if len(pairs) % 2:
         raise CaffeError(f"{pairs[-1]!r} has no partner: settings come in pairs.", hint="For example: TEST.NMS 0.5")
-    for key, value in zip(pairs[::2], pairs[1::2]):
-        config.set(str(key), value, "the command line")
+    for key, value in zip(map(str, pairs[::2]), pairs[1::2]):
+        config.set(key, value, "the command line")
     config["RPN.RPN_ON"] |= config["MODEL.FASTER_RCNN"] or config["MODEL.RPN_ONLY"]
     config["TEST.PRECOMPUTED_PROPOSALS"] &= not (config["RPN.RPN_ON"] or config["RETINANET.RETINANET_ON"])
     return config

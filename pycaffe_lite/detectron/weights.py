@@ -52,9 +52,8 @@ def assign(net: Net, blobs: Mapping[str, Blob], arrays: Mapping[str, np.ndarray]
         if arrays[name].shape != blobs[name].shape:
             message = f"its {name} is {arrays[name].shape}, and this model's is {blobs[name].shape}."
             raise CaffeError(message, where=source, hint="Check MODEL.NUM_CLASSES, MODEL.CONV_BODY and RESNETS.")
-    with net.plan.loans:
-        for name in matched:
-            blobs[name].write(arrays[name])
+    for name in matched:
+        blobs[name].write(arrays[name])
     net.unloaded = [layer for layer in net.unloaded if not _are_in(net, layer, arrays)]
 
 

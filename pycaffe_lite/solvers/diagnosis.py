@@ -8,35 +8,33 @@ from pycaffe_lite.support.log import logger
 
 def non_finite_parameter(net: Net) -> str:
     """Names the first layer with a parameter that is NaN or infinite, or is empty."""
-    with net.plan.loans:
-        for layer in (node.layer for node in net.plan.nodes):
-            if not all(_is_finite(blob.read()) for blob in layer.blobs):
-                return f"the weights of {layer.label}"
+    for layer in (node.layer for node in net.plan.nodes):
+        if not all(_is_finite(blob.read()) for blob in layer.blobs):
+            return f"the weights of {layer.label}"
     return ""
 
 
 def non_finite_output(net: Net) -> str:
     """Repeats the last forward pass, on the same data and dropout, to name the first layer whose top is not finite."""
     layers = [node.layer for node in net.plan.nodes]
-    blobs = [blob for layer in layers for blob in (*layer.state, *layer.blobs * layer.changes_blobs)]
+    blobs = [blob for layer in layers for blob in layer.state]
+    blobs += [blob for layer in layers if layer.changes_blobs for blob in layer.blobs]
     passes = [layer.passes for layer in layers]
-    with net.plan.loans:
-        values = [blob.read().copy() for blob in blobs]
-        for layer in layers:
-            layer.counters[1] = max(0, layer.passes - layer.pass_step)
-        try:
-            for step, segments in net.plan.step_by_step():
-                if step.inputs or not step.layers[0].leaves_tops:  # a user's own source would move on to other data
-                    for segment in segments:
-                        segment.run()
-                weights = (blob for layer in step.layers if not layer.changes_blobs for blob in layer.blobs)
-                if not all(_is_finite(blob.read()) for blob in (*step.outputs, *weights)):
-                    return step.layers[0].label
-        finally:
-            for layer, count in zip(layers, passes):
-                layer.counters[1] = count
-            for blob, array in zip(blobs, values):
-                blob.write(array)
+    values = [blob.read().copy() for blob in blobs]
+    for layer in layers:
+        layer.counters[1] = max(0, layer.passes - layer.pass_step)
+    try:
+        for step, segments in net.plan.step_by_step():
+            if step.inputs or not step.layers[0].leaves_tops:  # a user's own source would move on to other data
+                net.plan.run(segments)
+            weights = (blob for layer in step.layers if not layer.changes_blobs for blob in layer.blobs)
+            if not all(_is_finite(blob.read()) for blob in (*step.outputs, *weights)):
+                return step.layers[0].label
+    finally:
+        for layer, count in zip(layers, passes):
+            layer.counters[1] = count
+        for blob, array in zip(blobs, values):
+            blob.write(array)
     return ""
 
 

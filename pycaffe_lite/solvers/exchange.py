@@ -87,14 +87,15 @@ class Exchange:
 
     def synchronize(self, stage: str, iteration: int, stop: bool) -> bool:
         """Sends rank 0's weights, if anything but an update has changed any rank's. Returns whether any would stop."""
-        with self.net.plan.loans:
-            iterations, stops, changes = ranks.meet(stage, iteration, stop, self._version() != self._known_version)
-            if (iterations != iteration).any():
-                message = f"the ranks are at different iterations: {sorted(set(iterations.astype(int).tolist()))}."
-                raise CaffeError(message, hint="To resume, every rank must be able to read the snapshot.")
-            if changes.any():
-                self._exchange(_buckets(self._parameters()), ranks.start_broadcast)
-            self._known_version = self._version()
+        for tensor in list(self.net.plan.exposed):
+            tensor.read()  # a user's edit makes a new version only once it is taken in
+        iterations, stops, changes = ranks.meet(stage, iteration, stop, self._version() != self._known_version)
+        if (iterations != iteration).any():
+            message = f"the ranks are at different iterations: {sorted(set(iterations.astype(int).tolist()))}."
+            raise CaffeError(message, hint="To resume, every rank must be able to read the snapshot.")
+        if changes.any():
+            self._exchange(_buckets(self._parameters()), ranks.start_broadcast)
+        self._known_version = self._version()
         return bool(stops.any())
 
     def _exchange(self, buckets: list[Bucket], operation: Operation, divisor: int = 1) -> None:
@@ -109,19 +110,18 @@ class Exchange:
         if not self.is_last_pass:
             return
         for bucket in self._gradients[len(self._requests) :]:
-            if bucket.ready_after < layer or not self.net.plan.loans.isdisjoint(bucket.tensors):
+            if bucket.ready_after < layer or not self.net.plan.exposed.isdisjoint(bucket.tensors):
                 break
             self._requests.append(bucket.start(ranks.start_sum))
         ranks.have_ended(self._requests)
 
     def sum_gradients(self, loss: float) -> float:
         """Ends an iteration's passes. Returns the ranks' mean loss."""
-        with self.net.plan.loans:
-            self._requests += [bucket.start(ranks.start_sum) for bucket in self._gradients[len(self._requests) :]]
-            loss = self.merge_statistics(loss)
-            ranks.wait(self._requests)
-            for bucket in self._gradients:
-                bucket.finish()
+        self._requests += [bucket.start(ranks.start_sum) for bucket in self._gradients[len(self._requests) :]]
+        loss = self.merge_statistics(loss)
+        ranks.wait(self._requests)
+        for bucket in self._gradients:
+            bucket.finish()
         self._requests, self.is_last_pass, self.is_summed = [], False, True
         return loss
 

@@ -16,7 +16,6 @@ class Feed:
 
     def fill(self, net: Net, number: int) -> None:
         """Batches are numbered over the whole run and all ranks."""
-        with net.plan.loans:
-            for name, values in zip(net.inputs, self.prefetcher.get(self.seed, number, ranks.size)):
-                net.blobs[name].reshape(*values.shape)
-                net.blobs[name].write(values)
+        for name, values in zip(net.inputs, self.prefetcher.get(self.seed, number, ranks.size)):
+            net.blobs[name].reshape(*values.shape)
+            net.blobs[name].write(values)

@@ -6,7 +6,7 @@ from pathlib import Path
 from pycaffe_lite.errors import CaffeError, did_you_mean
 from pycaffe_lite.formats.prototxt import read_net
 from pycaffe_lite.net import Net
-from pycaffe_lite.plan.rules import filter_layers
+from pycaffe_lite.plan.layer_filter import filter_layers
 from pycaffe_lite.proto import caffe_pb2
 from pycaffe_lite.support import paths
 

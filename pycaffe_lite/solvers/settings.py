@@ -2,21 +2,21 @@
 
 import contextlib
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeGuard
 
 from google.protobuf import text_format
 
 from pycaffe_lite.errors import CaffeError, did_you_mean
-from pycaffe_lite.formats.prototxt import read_net, read_solver
+from pycaffe_lite.formats.prototxt import MessageSource, read_net, read_solver
 from pycaffe_lite.net_spec import assign_proto
 from pycaffe_lite.proto import caffe_pb2
 
 
-def _is_net(value: object) -> bool:
+def _is_net(value: object) -> TypeGuard[MessageSource]:
     return hasattr(value, "to_proto") or type(value).__name__ == "NetParameter"
 
 
-def solver_settings(source: object, settings: Mapping[str, object]) -> caffe_pb2.SolverParameter:
+def solver_settings(source: MessageSource | None, settings: Mapping[str, object]) -> caffe_pb2.SolverParameter:
     """Each setting replaces its field. A net may be given as a NetSpec or a message wherever a path could be."""
     if _is_net(source):
         source, settings = None, {"net": source, **settings}
@@ -25,12 +25,15 @@ def solver_settings(source: object, settings: Mapping[str, object]) -> caffe_pb2
         values = value if isinstance(value, list | tuple) else [value]
         if name in param.DESCRIPTOR.fields_by_name:
             param.ClearField(name)
-        if not values or not all(map(_is_net, values)):
+        nets = [each for each in values if _is_net(each)]
+        if not nets or len(nets) < len(values):
             assign_proto(param, name, value)
         elif name.startswith("test_net"):
-            param.test_net_param.extend(map(read_net, values))
+            param.test_net_param.extend(map(read_net, nets))
         else:
-            getattr(param, "train_net_param" if name.startswith("train") else "net_param").CopyFrom(read_net(value))
+            if len(nets) > 1:
+                raise CaffeError(f"{name} takes one net, and was given {len(nets)}.")
+            (param.train_net_param if name.startswith("train") else param.net_param).CopyFrom(read_net(nets[0]))
     return read_solver(param) if settings else param
 
 

@@ -33,13 +33,14 @@ class Updater:
         self.history = [Blob(shape=shape, is_parameter=True) for shape in shapes]
         self._moving = [(i, each) for i, each in enumerate(plan.learnables) if not each.is_frozen]
         self._changing = Blob(shape=(4,))  # the rate, the gradient's scale, Adam's correction; the squared norm
-        blobs = [self._changing, *self.history, *(each.blob for _, each in self._moving)]
-        (self._measure,), (self._update,) = (plan.segments([Call(f, blobs)], False) for f in (self._norm, self._rules))
+        self._weights = [each.blob for _, each in self._moving]
+        blobs = [self._changing, *self.history, *self._weights]
+        self._measure, self._update = (plan.segments([Call(f, blobs)], False) for f in (self._norm, self._rules))
 
     def apply(self, iteration: int, rate: float) -> None:
         p, scale, correction = self.param, 1 / (self.param.iter_size * ranks.size), 1.0
         if p.clip_gradients >= 0:
-            self._measure.run()
+            self.plan.run(self._measure)
             if (norm := math.sqrt(self._changing.read()[3]) / ranks.size) > p.clip_gradients:
                 scale *= p.clip_gradients / norm
                 logger.info(
@@ -49,9 +50,7 @@ class Updater:
         if "Adam" in self.kind:
             correction = math.sqrt(1 - p.momentum2 ** (iteration + 1)) / (1 - p.momentum ** (iteration + 1))
         self._changing.write((rate, scale, correction, 0))
-        self._update.run()
-        for _, each in self._moving:
-            each.blob.data_tensor.storage.version += 1
+        self.plan.run(self._update, changed=self._weights)
 
     def check_state(self, state: State, where: PathLike) -> None:
         """Refuses a state from another rule or net."""

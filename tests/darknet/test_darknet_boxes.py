@@ -197,8 +197,10 @@ def test_a_box_moves_with_its_jittered_picture(tmp_path, ramp, head, letterbox, 
 def test_jitter_moves_each_edge_by_itself(tmp_path, ramp):
     images, _ = detection_batch(tmp_path, ramp, "flip=0", "jitter=.2").batch(1, 0)
     centres, across, _ = (np.array(each)[:, 0] for each in zip(*map(geometry, images)))
-    assert_spans((centres + 0.5 - 8 * across) / 80, -0.2, 0.2)
-    assert_spans((centres + 0.5 + 8 * across) / 80, 0.8, 1.2)
+    lefts, rights = (centres + 0.5 - 8 * across) / 80, (centres + 0.5 + 8 * across) / 80
+    assert_spans(lefts, -0.2, 0.2)
+    assert_spans(rights, 0.8, 1.2)
+    assert abs(np.corrcoef(lefts, rights)[0, 1]) < 0.2
 
 
 def test_in_a_mosaic_four_corners_of_pictures_meet(tmp_path, ramp):
