@@ -79,6 +79,9 @@ VARIANTS = [
     ("Upsample", "upsample_param { scale_h: 2 scale_w: 3 }"),
     ("Resample", "resample_param { method: NEAREST grid: ASYMMETRIC height: 12 width: 24 }"),
     ("Interp", "", IMAGE, (2, 1, 4, 11)),
+    ("DynamicResample", 'dynamic_param { size: ["1h", "1w"] }', IMAGE, (2, 1, 4, 11)),
+    ("DynamicReshape", 'dynamic_param { size: ["1w", "-1"] }', IMAGE, (2, 3)),
+    ("DynamicCut", 'cut_param { axis: 3 } dynamic_param { start: "1" end: "1w" }', IMAGE, (2, 3)),
     ("AdaptivePooling", "adaptive_pooling_param { height: 2 width: 4 }"),
     ("DarknetReorg", "darknet_reorg_param { stride: 2 }", (2, 8, 4, 6)),
     ("Yolo", "yolo_param { classes: 2 anchors: [1, 2] scale_x_y: 2 new_coords: true }", (2, 7, 3, 4)),
@@ -111,6 +114,7 @@ def empty_folder(tmp_path, monkeypatch):
 def assert_rewritten(net):
     written = caffe.load(*caffe.convert(net, output="net.prototxt", overwrite=True).files)
     assert all(map(is_stock, read_net("net.prototxt").layer))
+    assert written.outputs == net.outputs
     inputs = new_inputs(net, 3)
     assert_close(forward(written, inputs)["y"], forward(net, inputs)["y"], 2e-5)
 

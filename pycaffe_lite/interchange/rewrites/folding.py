@@ -18,7 +18,7 @@ def statistics(layer: Normalization) -> list[np.ndarray]:
     zeros, ones = np.zeros(layer.channels), np.ones(layer.channels)
     if not isinstance(layer, BatchNorm):
         return [*(arrays[2:] or (zeros, ones)), *arrays[:2]]
-    if layer.tail.gain:
+    if layer.affine:
         return [*arrays[:2], *arrays[3:]]
     factor = 1 / arrays[2] if arrays[2].any() else 0
     return [arrays[0] * factor, arrays[1] * factor, ones, zeros]

@@ -74,8 +74,14 @@ def _trim(s: NetBuilder, x: str, starts: Sequence[int], sizes: Sequence[int]) ->
         if points := [point for point in (start, start + size) if 0 < point < s.shapes[x][axis]]:
             parts = s.add("Slice", x, tops=len(points) + 1, slice={"axis": axis, "slice_point": points})
             x = parts.pop(1 if start else 0)
-            s.add("Silence", *parts, tops=0)
+            _silence(s, parts)
     return x
+
+
+def _silence(s: NetBuilder, blobs: Sequence[str]) -> None:
+    """Keeps blobs that nothing reads any more from becoming outputs."""
+    if blobs:
+        s.add("Silence", *blobs, tops=0)
 
 
 def _scale(s: NetBuilder, x: str, *arrays: np.ndarray, axis: int = 1) -> str:
@@ -326,8 +332,15 @@ def permute(s: NetBuilder, layer: Permute, node: Node, x: str) -> str | None:
     return s.reshape(_along(s, images, 1, np.eye(count, dtype=np.float32)[places]), node.top[0].shape)
 
 
-@rewrites("Cut")
-def cut(s: NetBuilder, layer: Cut, node: Node, x: str) -> str | None:
+@rewrites("DynamicReshape")
+def dynamic_reshape(s: NetBuilder, layer: Layer, node: Node, x: str, *sized_like: str) -> str:
+    _silence(s, sized_like)
+    return s.reshape(x, node.top[0].shape)
+
+
+@rewrites("Cut", "DynamicCut")
+def cut(s: NetBuilder, layer: Cut, node: Node, x: str, *sized_like: str) -> str | None:
+    _silence(s, sized_like)
     kept = [range(size)[part] for size, part in zip(node.bottom[0].shape, layer.region)]
     if not all(kept):
         return None
@@ -363,10 +376,9 @@ def pad(s: NetBuilder, layer: Pad, node: Node, x: str) -> str | None:
     return s.affine(x, 1, value) if value else x
 
 
-@rewrites("Upsample", "Resample", "Interp")
-def resize(s: NetBuilder, layer: Layer, node: Node, x: str, *model: str) -> str | None:
-    if model:
-        s.add("Silence", *model, tops=0)
+@rewrites("Upsample", "Resample", "DynamicResample", "Interp")
+def resize(s: NetBuilder, layer: Layer, node: Node, x: str, *sized_like: str) -> str | None:
+    _silence(s, sized_like)
     if counts := repeats(node):
         channels = s.shapes[x][1]
         return _filter(s, "Deconvolution", x, np.ones((channels, 1, *counts)), channels, stride=counts)
