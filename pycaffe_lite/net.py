@@ -175,7 +175,7 @@ class Net:
     def _feed(
         self, arrays: dict[str, ArrayLike], names: list[str], what: str, write: Callable[[Blob, ArrayLike], None]
     ) -> None:
-        if len(arrays) != len(names) or not all(name in arrays for name in names):
+        if arrays.keys() != set(names):
             raise CaffeError(f"the net's {what} are {names}, but the arrays given are {list(arrays)}.")
         for name, array in arrays.items():
             blob, array = self.blobs[name], np.asarray(array)

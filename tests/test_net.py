@@ -73,6 +73,17 @@ def test_a_pass_may_be_cut_inside_a_fused_chain(rng, phase, cut, after):
             assert_close(got, want, 1e-4)
 
 
+def test_a_pass_that_starts_inside_a_fused_chain_keeps_the_earlier_gradients_right(rng):
+    dy, gradients = rng.standard_normal((2, 5, 6, 7)), []
+    for starts in [None], [None, "relu"]:
+        net = chain("force_backward: true ", caffe.TRAIN)
+        for start in starts:
+            net.forward(start=start)
+        net.backward(y=dy)
+        gradients.append(net.params["scale"][0].diff)
+    assert_close(*gradients, 1e-4)
+
+
 def test_backward_after_a_reshape_stays_in_bounds(guard_bands):
     net = chain("force_backward: true ", caffe.TRAIN)
     net.forward()

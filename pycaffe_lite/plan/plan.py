@@ -105,10 +105,23 @@ class Plan:
             self._check_cut(first, last)
             steps = self._aliases.before_forward(first, last) + self._forward_steps(first, last)
             self._passes[key] = self.segments(steps, backward=False)
+        segments = self._passes[key]
         if self._ran_in_pieces or first or last + 1 < len(self.nodes):
+            cut = [step for step in self.steps if _cuts(step, first, last)]
+            if cut and cut[0].nodes[0].index < first and cut[0].runs_backward and cut[0] not in self._ran_in_pieces:
+                segments = self._restoring_pass(cut[0]) + segments
             untouched = {step for step in self._ran_in_pieces if not _covers(step, first, last)}
-            self._ran_in_pieces = frozenset(untouched | {s for s in self.steps if _cuts(s, first, last)})
-        return self._passes[key]
+            self._ran_in_pieces = frozenset(untouched.union(cut))
+        return segments
+
+    def _restoring_pass(self, step: Step) -> list[Segment]:
+        """For a pass that starts inside a chain that last ran fused: backward will need the values before the start."""
+        saved = [each for each in self.saved_values if each.reader in step.nodes[1:]]
+        if not saved or any(each.private.shape != each.visible.shape for each in saved):  # the user has moved on
+            return []
+        if step not in self._passes:
+            self._passes[step] = self.segments([_restoring_step(step)], backward=False)
+        return self._passes[step]
 
     def _backward_pass(self, first: int, last: int, fresh: bool, follows_forward: bool) -> list[Segment]:
         key = first, last, fresh, follows_forward, self._ran_in_pieces
@@ -165,8 +178,7 @@ class Plan:
             if step in self._ran_in_pieces:
                 steps += reversed(self._pieces(step, first, last))
             elif _cuts(step, first, last):
-                restore = Call(step.restore_inner_values, [*step.inputs, *step.nodes[0].top], step.reshape)
-                steps += restore, *reversed(self._pieces(step, first, last))
+                steps += _restoring_step(step), *reversed(self._pieces(step, first, last))
             elif _covers(step, first, last):
                 steps.append(step)
             if self._on_gradients and step.parameters and first <= step.nodes[0].index <= last:
@@ -204,6 +216,10 @@ class Plan:
             if _cuts(step, first, last):
                 names = ", ".join(repr(layer.name) for layer in step.layers)
                 raise CaffeError(f"with `keep`, layers {names} run as one.", hint="Start or end the pass outside them.")
+
+
+def _restoring_step(step: Step) -> Step:
+    return Call(step.restore_inner_values, [*step.inputs, *(node.top[0] for node in step.nodes)], step.reshape)
 
 
 def _covers(step: Step, first: int, last: int) -> bool:

@@ -242,12 +242,11 @@ class Tensor:
     def release(self) -> None:
         """After kernels have run: shows the user what they wrote."""
         with self._lock:
-            if self._user is None or self.state is KERNELS_ONLY:
+            user = self._user
+            if user is None or self.state is KERNELS_ONLY:
                 return
-            if self.is_parameter:  # most passes leave it alone, and another net that shares it may have released it
-                is_stale = self._user.version != self.storage.version
-            else:
-                is_stale = self.state is KERNELS_AHEAD
+            # Most passes leave a parameter alone, and another net that shares it may have released it already.
+            is_stale = user.version != self.storage.version if self.is_parameter else self.state is KERNELS_AHEAD
             if is_stale:
                 self._copy_to_user()
             self.state = USER_AHEAD
@@ -257,7 +256,7 @@ class Tensor:
         if user is None or self.state is KERNELS_ONLY or (self.state is KERNELS_AHEAD and not user.has_snapshot):
             return
         is_held = user.is_held  # asked first: after this, nothing can write to an array that is not
-        if not user.matches_snapshot():
+        if not (user.has_snapshot and user.matches_snapshot()):
             user.has_snapshot, view = False, self.array
             if kernels.gpu and self.window:
                 kernels.gpu.download(view)

@@ -41,7 +41,7 @@ class UserArray:
         self.has_snapshot = True
 
     def matches_snapshot(self) -> bool:
-        return self.has_snapshot and self._snapshot is not None and self._snapshot[1]()
+        return self._snapshot is not None and self._snapshot[1]()
 
     def copy(self, view: np.ndarray, to_user: bool) -> None:
         """To or from the kernels' `view`. The copy is planned once for each view."""
