@@ -1,8 +1,7 @@
-"""Layers that join, divide or repeat blobs along an axis: Concat, Slice and Tile."""
+"""Layers that join, divide or repeat blobs along an axis: Concat, Slice, Tile and BatchTile."""
 
 import itertools
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
@@ -10,9 +9,10 @@ from pycaffe_lite.blob import Blob
 from pycaffe_lite.kernels.formulas import identity
 from pycaffe_lite.layers.base import MANY, Blobs, Flags, Layer
 from pycaffe_lite.layers.registry import register
+from pycaffe_lite.proto import caffe_pb2
 
 
-def _axis(layer: Layer, param: Any, old_name: str, blob: Blob) -> int:
+def _axis(layer: Layer, param: caffe_pb2.ConcatParameter | caffe_pb2.SliceParameter, old_name: str, blob: Blob) -> int:
     layer.require(not (param.HasField("axis") and param.HasField(old_name)), f"it has both axis and {old_name}.")
     return blob.axis(getattr(param, old_name) if param.HasField(old_name) else param.axis)
 
@@ -87,11 +87,14 @@ class Tile(Layer):
     needs_bottom = needs_top = False
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
-        param, shape = self.param.tile_param, bottom[0].shape
+        param = self.param.tile_param
         self.require(param.tiles > 0, "tiles must be set, and positive.")
-        self.axis = axis = bottom[0].axis(param.axis)
-        self.tiled = (*shape[:axis], param.tiles, *shape[axis:])  # splitting an axis never needs a copy
-        top[0].reshape(*_with_size(shape, axis, shape[axis] * param.tiles))
+        self.repeat(bottom[0], top[0], param.axis, param.tiles)
+
+    def repeat(self, x: Blob, y: Blob, axis: int, count: int) -> None:
+        self.axis = axis = x.axis(axis)
+        self.tiled = (*x.shape[:axis], count, *x.shape[axis:])  # splitting an axis never needs a copy
+        y.reshape(*_with_size(x.shape, axis, x.shape[axis] * count))
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         self.kernels.copy(top[0].values.reshape(self.tiled), np.expand_dims(bottom[0].values, self.axis))
@@ -99,3 +102,16 @@ class Tile(Layer):
     def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
         self.kernels.fill(bottom[0].grads, 0)
         self.kernels.add_sums(identity, np.expand_dims(bottom[0].grads, self.axis), top[0].grads.reshape(self.tiled))
+
+
+@register()
+class BatchTile(Tile):
+    """A copy of the first bottom along `axis` for each sample of the second, as a transformer's class token needs."""
+
+    bottoms = 2, 2
+
+    def has_gradient(self, bottom_index: int) -> bool:
+        return bottom_index == 0
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        self.repeat(bottom[0], top[0], self.param.batch_tile_param.axis, bottom[1].shape[bottom[1].axis(0)])

@@ -218,13 +218,15 @@ class Resample(Separable):
 
     def top_size(self, bottom: Blobs) -> tuple[int, ...]:
         param, old = self.param.resample_param, bottom[0].shape[2:]
-        self.scales = param.scale_h, param.scale_w
+        self.scales: tuple[float, ...] = param.scale_h, param.scale_w
         self.require(all(0 < scale <= LONGEST_SIDE for scale in self.scales), f"scales {self.scales} are out of range.")
         scaled = [int(np.float32(size) * np.float32(scale)) for size, scale in zip(old, self.scales)]
         new = bottom[1].shape[2:] if len(bottom) == 2 else (param.height or scaled[0], param.width or scaled[1])
         fits = min(old) > 0 and max(old + new) <= LONGEST_SIDE
         self.require(fits, f"it resizes {bottom[0]} to {new}, but sides must be from 1 to {LONGEST_SIDE:,}.")
-        if param.float_step and new == old:
+        if param.float_step and param.method == param.LINEAR:
+            self.scales = tuple(1 if size == same else scale for size, same, scale in zip(old, new, self.scales))
+        elif param.float_step and param.method == param.NEAREST and new == old:
             self.scales = 1, 1
         return new
 

@@ -2,24 +2,40 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
-from onnx import TensorProto, helper, numpy_helper
+from numpy.typing import ArrayLike
+from onnx import GraphProto, NodeProto, TensorProto, helper, numpy_helper
 
 from pycaffe_lite.blob import Blob
 from pycaffe_lite.interchange.rewrites.names import Names
+from pycaffe_lite.layers.base import Blobs, Layer
 from pycaffe_lite.tensor import Shape
 
 OPSET, IR_VERSION = 17, 8
 
+Kind_co = TypeVar("Kind_co", bound=Layer, covariant=True)
+
+
+class Node(Protocol[Kind_co]):
+    """One of the net's nodes, whose layer is of the class that a function writes."""
+
+    bottom: Blobs
+    top: Blobs
+
+    @property
+    def layer(self) -> Kind_co: ...
+
+
 # (graph, the net's node, its bottoms' values) -> its top's value, or a list of them
 Writer = Callable[..., str | Sequence[str]]
 WRITERS: dict[str, Writer] = {}
+Function = TypeVar("Function", bound=Writer)
 
 
-def writes(*types: str) -> Callable[[Writer], Writer]:
-    def add(function: Writer) -> Writer:
+def writes(*types: str) -> Callable[[Function], Function]:
+    def add(function: Function) -> Function:
         WRITERS.update(dict.fromkeys(types, function))
         return function
 
@@ -32,12 +48,12 @@ class Graph:
     def __init__(self, names: Names, batch: int, doubled: dict[Blob, Shape]) -> None:
         self.names, self.batch = names, batch
         self.doubled = doubled  # each blob's shape at twice the batch
-        self.nodes: list[Any] = []
-        self.constants: list[Any] = []
+        self.nodes: list[NodeProto] = []
+        self.constants: list[TensorProto] = []
         self.scope = ""
 
     def __getattr__(self, operator: str) -> Callable[..., Any]:
-        def add(*inputs: Any, outputs: int | None = None, **attributes: Any) -> str | list[str]:
+        def add(*inputs: Blob | ArrayLike, outputs: int | None = None, **attributes: Any) -> str | list[str]:
             results = [self.names.fresh(f"{self.scope}/{operator}") for _ in range(outputs or 1)]
             operands = [each if isinstance(each, str) else self.constant(each) for each in inputs]
             self.nodes.append(helper.make_node(operator, operands, results, results[0], **attributes))
@@ -45,7 +61,7 @@ class Graph:
 
         return add
 
-    def constant(self, value: Any) -> str:
+    def constant(self, value: Blob | ArrayLike) -> str:
         """Whole numbers become int64, and others float32."""
         array = value.read() if isinstance(value, Blob) else np.asarray(value)
         dtype = np.int64 if array.dtype.kind in "iu" or not array.size else np.float32
@@ -54,7 +70,7 @@ class Graph:
         return name
 
     @contextlib.contextmanager
-    def body(self, count: int) -> Iterator[tuple[Any, list[str], list[str]]]:
+    def body(self, count: int) -> Iterator[tuple[GraphProto, list[str], list[str]]]:
         """Nodes added meanwhile go into a subgraph. Yields it, its `count` inputs, and a list for its outputs."""
         inputs, outputs = [self.names.fresh(f"{self.scope}/step") for _ in range(count)], list[str]()
         body, first = helper.make_graph([], self.scope, [], []), len(self.nodes)
@@ -71,7 +87,7 @@ class Graph:
     def shaped_as(self, x: str, blob: Blob) -> str:
         return self.Reshape(x, self.sizes(blob))
 
-    def affine(self, x: str, gain: Any, bias: Any = 0) -> str:
+    def affine(self, x: str, gain: np.ndarray | float, bias: np.ndarray | float = 0) -> str:
         x = self.Mul(x, np.float32(gain)) if np.any(gain != 1) else x
         return self.Add(x, np.float32(bias)) if np.any(bias != 0) else x
 

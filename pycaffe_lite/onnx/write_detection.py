@@ -1,21 +1,24 @@
 """Detectors' heads and post-processing in ONNX's operators."""
 
-from typing import Any
-
 import numpy as np
 
 from pycaffe_lite.data.boxes import on_grid, sizes_of
-from pycaffe_lite.onnx.builder import Graph, writes
-from pycaffe_lite.onnx.write_layers import LOWEST, Node
+from pycaffe_lite.layers.base import Layer
+from pycaffe_lite.layers.detection.grid_detection import GridDetection
+from pycaffe_lite.layers.detection.rcnn import Proposal, PSROIPooling
+from pycaffe_lite.layers.detection.ssd import DetectionOutput, PriorBox
+from pycaffe_lite.layers.detection.yolo import Yolo
+from pycaffe_lite.onnx.builder import Graph, Node, writes
+from pycaffe_lite.onnx.write_layers import LOWEST
 from pycaffe_lite.proto import caffe_pb2
 
 
 @writes("PriorBox")
-def prior_box(g: Graph, node: Node, *_: str) -> str:
+def prior_box(g: Graph, node: Node[PriorBox], *_: str) -> str:
     return g.Identity(node.layer.priors(node.bottom))
 
 
-def _decode(g: Graph, param: Any, offsets: str, priors: str) -> str:
+def _decode(g: Graph, param: caffe_pb2.DetectionOutputParameter, offsets: str, priors: str) -> str:
     """Offsets (images, sets, priors, 4) to the boxes' corners."""
     corners, variances = (g.Reshape(g.Slice(priors, [0, i], [1, i + 1], [0, 1]), [-1, 4]) for i in (0, 1))
     offsets = offsets if param.variance_encoded_in_target else g.Mul(offsets, variances)
@@ -65,7 +68,7 @@ def _corners(g: Graph, centers: str, sizes: str) -> str:
 
 
 @writes("DetectionOutput")
-def detection_output(g: Graph, node: Node, offsets: str, scores: str, priors: str, *_: str) -> str:
+def detection_output(g: Graph, node: Node[DetectionOutput], offsets: str, scores: str, priors: str, *_: str) -> str:
     layer, param, count = node.layer, node.layer.settings, node.bottom[2].count_from(2) // 4
     layer.require(param.nms_param.eta == 1, "ONNX's suppression has no eta.")
     labels = np.flatnonzero(np.arange(param.num_classes) != param.background_label_id)
@@ -98,13 +101,13 @@ def detection_output(g: Graph, node: Node, offsets: str, scores: str, priors: st
 
 
 @writes("ROIPooling")
-def roi_pooling(g: Graph, node: Node, x: str, regions: str) -> str:
+def roi_pooling(g: Graph, node: Node[Layer], x: str, regions: str) -> str:
     scale = node.layer.param.roi_pooling_param.spatial_scale
     return g.MaxRoiPool(x, g.Reshape(regions, [-1, 5]), pooled_shape=node.top[0].shape[2:], spatial_scale=scale)
 
 
 @writes("Yolo")
-def yolo(g: Graph, node: Node, x: str) -> str:
+def yolo(g: Graph, node: Node[Yolo], x: str) -> str:
     head = node.layer.head
     squashes, gain, bias = head.terms()
     y = g.affine(g.Where(g.Greater(squashes, 0.0), g.Sigmoid(x), x), gain, bias)
@@ -116,7 +119,7 @@ def yolo(g: Graph, node: Node, x: str) -> str:
 
 
 @writes("GridDetection")
-def grid_detection(g: Graph, node: Node, *heads: str) -> str:
+def grid_detection(g: Graph, node: Node[GridDetection], *heads: str) -> str:
     layer, param, found = node.layer, node.layer.settings, []
     for x, blob, anchors, stride in zip(heads, node.bottom, layer.anchors, layer.strides):
         cells = g.Transpose(g.Reshape(x, [0, len(anchors), 5 + param.num_classes, -1]), perm=[0, 1, 3, 2])
@@ -138,7 +141,7 @@ def grid_detection(g: Graph, node: Node, *heads: str) -> str:
 
 
 @writes("Proposal")
-def proposal(g: Graph, node: Node, scores: str, offsets: str, info: str) -> list[str]:
+def proposal(g: Graph, node: Node[Proposal], scores: str, offsets: str, info: str) -> list[str]:
     layer, param = node.layer, node.layer.param.proposal_param
     ys, xs = (np.arange(count) * param.feat_stride for count in node.bottom[0].shape[2:])
     anchors = on_grid(layer.anchors, xs, ys)
@@ -159,7 +162,7 @@ def proposal(g: Graph, node: Node, scores: str, offsets: str, info: str) -> list
 
 
 @writes("PSROIPooling")
-def psroi_pooling(g: Graph, node: Node, x: str, regions: str) -> str:
+def psroi_pooling(g: Graph, node: Node[PSROIPooling], x: str, regions: str) -> str:
     """Each bin's rows and columns become weights that average them."""
     layer, image, regions = node.layer, node.bottom[0].shape[2:], g.Reshape(regions, [-1, 5])
     corners, side, weights = g.Mul(g.Sign(regions), g.Floor(g.Add(g.Abs(regions), 0.5))), layer.grid[0], []

@@ -2,23 +2,36 @@
 
 import functools
 import math
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
+from pycaffe_lite.blob import Blob
 from pycaffe_lite.interchange.rewrites.folding import statistics
 from pycaffe_lite.interchange.rewrites.linear_maps import repeats, side_matrix, window_areas
 from pycaffe_lite.kernels.geometry import Window
-from pycaffe_lite.layers.convolution import per_channel
-from pycaffe_lite.layers.pooling import AVE, MAX
-from pycaffe_lite.onnx.builder import WRITERS, Graph, writes
+from pycaffe_lite.layers.activations import Pointwise
+from pycaffe_lite.layers.arithmetic import Binary, Eltwise
+from pycaffe_lite.layers.base import Layer
+from pycaffe_lite.layers.batch_norm import BatchNorm
+from pycaffe_lite.layers.concat import BatchTile, Slice, Tile
+from pycaffe_lite.layers.convolution import Convolution, Im2col, per_channel
+from pycaffe_lite.layers.cropping import Crop, Pad
+from pycaffe_lite.layers.locally_connected import LocallyConnected
+from pycaffe_lite.layers.normalization import LRN, LayerNorm, Normalize, Standardize
+from pycaffe_lite.layers.pooling import AVE, MAX, SPP, AdaptivePooling, Pooling
+from pycaffe_lite.layers.products import Attention, Embed
+from pycaffe_lite.layers.reduction import Reduce
+from pycaffe_lite.layers.reshaping import DarknetReorg, ShuffleChannel
+from pycaffe_lite.layers.resizing import Resample
+from pycaffe_lite.layers.scale import Scale
+from pycaffe_lite.onnx.builder import WRITERS, Graph, Node, writes
 from pycaffe_lite.tensor import Shape
 
 LOWEST = float(np.finfo(np.float32).min)
-Node = Any  # a wiring.Node, whose layer is of the class that the function is for
 
 # type -> f(graph, x, *the constants of the layer's formula)
-POINTWISE: dict[str, Any] = {
+POINTWISE: dict[str, Callable[..., str]] = {
     "ReLU": lambda g, x, slope, _: g.LeakyRelu(x, alpha=slope) if slope else g.Relu(x),
     "ReLU6": lambda g, x, slope, top: g.Min(g.LeakyRelu(x, alpha=slope), top) if slope else g.Clip(x, 0.0, top),
     "Sigmoid": lambda g, x: g.Sigmoid(x),
@@ -49,16 +62,18 @@ WRITERS.update(
     Softmax=lambda g, node, x: g.Softmax(x, axis=node.layer.axis),
     PReLU=lambda g, node, x: g.PRelu(x, per_channel(node.layer.slope.read(), len(node.top[0].shape))),
     Axpy=lambda g, node, a, x, y: g.Add(g.Mul(g.Reshape(a, [0, *node.layer.gain_shape[1:]]), x), y),
-    BatchReindex=lambda g, node, x, indices: g.Gather(x, g.integers(indices)),
+    DynamicReshape=lambda g, node, x, *_: g.shaped_as(x, node.top[0]),
 )
 
 
 @writes(*POINTWISE)
-def pointwise(g: Graph, node: Node, x: str) -> str:
+def pointwise(g: Graph, node: Node[Pointwise], x: str) -> str:
     return POINTWISE[node.layer.type](g, x, *map(float, node.layer.arguments))
 
 
-def _slide(g: Graph, node: Node, operator: Any, x: str, *weights: Any, group: int) -> str:
+def _slide(
+    g: Graph, node: Node[Convolution], operator: Callable[..., str], x: str, *weights: str | np.ndarray, group: int
+) -> str:
     """ONNX has one axis before the channels, and at least one after them."""
     layer = node.layer
     layer.require(layer.rank, "it has no spatial axes.")
@@ -80,21 +95,21 @@ def _slide(g: Graph, node: Node, operator: Any, x: str, *weights: Any, group: in
 
 
 @writes("Convolution", "DepthwiseConvolution", "ConvolutionDepthwise", "Deconvolution")
-def convolution(g: Graph, node: Node, *xs: str) -> list[str]:
+def convolution(g: Graph, node: Node[Convolution], *xs: str) -> list[str]:
     operator = g.ConvTranspose if node.layer.type == "Deconvolution" else g.Conv
     weights = [g.constant(blob) for blob in node.layer.blobs]
     return [_slide(g, node, operator, x, *weights, group=node.layer.groups) for x in xs]
 
 
 @writes("Im2col")
-def im2col(g: Graph, node: Node, x: str) -> str:
+def im2col(g: Graph, node: Node[Im2col], x: str) -> str:
     size, channels = node.layer.window.size, node.layer.channels
     picks = np.tile(np.eye(math.prod(size), dtype=np.float32), (channels, 1)).reshape(-1, 1, *size)
     return _slide(g, node, g.Conv, x, picks, group=channels)
 
 
 @writes("InnerProduct")
-def inner_product(g: Graph, node: Node, x: str) -> str:
+def inner_product(g: Graph, node: Node[Layer], x: str) -> str:
     param, blob = node.layer.param.inner_product_param, node.bottom[0]
     axis = blob.axis(param.axis)
     rows = x if (axis, len(blob.shape)) == (1, 2) else g.Flatten(x, axis=axis)
@@ -103,13 +118,13 @@ def inner_product(g: Graph, node: Node, x: str) -> str:
 
 
 @writes("Embed")
-def embed(g: Graph, node: Node, x: str) -> str:
+def embed(g: Graph, node: Node[Embed], x: str) -> str:
     vectors = g.Gather(node.layer.weight, g.integers(x))
     return g.Add(vectors, node.layer.bias) if node.layer.bias else vectors
 
 
 @writes("BatchNorm", "BN")
-def batch_norm(g: Graph, node: Node, x: str) -> str:
+def batch_norm(g: Graph, node: Node[BatchNorm], x: str) -> str:
     layer, axes = node.layer, len(node.top[0].shape)
     layer.require(axes > 1, "its bottom has no channels.")
     mean, variance, gain, bias = statistics(layer)
@@ -122,10 +137,10 @@ def batch_norm(g: Graph, node: Node, x: str) -> str:
 
 
 @writes("Scale", "Bias")
-def scale(g: Graph, node: Node, x: str, *second: str) -> str:
+def scale(g: Graph, node: Node[Scale], x: str, *second: str) -> str:
     layer = node.layer
     trailing = list(range(-layer.trailing, 0))
-    operands = [g.Unsqueeze(value, trailing) if trailing else value for value in second]
+    operands: list[str | np.ndarray] = [g.Unsqueeze(value, trailing) if trailing else value for value in second]
     operands += [layer.spread(blob.read()) for blob in layer.blobs]
     for operator, operand in zip([g.Mul, g.Add] if layer.type == "Scale" else [g.Add], operands):
         x = operator(x, operand)
@@ -133,14 +148,16 @@ def scale(g: Graph, node: Node, x: str, *second: str) -> str:
 
 
 @writes("Eltwise")
-def eltwise(g: Graph, node: Node, *xs: str) -> str:
+def eltwise(g: Graph, node: Node[Eltwise], *xs: str) -> str:
     param = node.layer.param.eltwise_param
     name = param.EltwiseOp.Name(param.operation)
     terms = [g.affine(x, weight) for x, weight in zip(xs, node.layer.weights)] if name == "SUM" else xs
     return functools.reduce({"SUM": g.Add, "PROD": g.Mul, "MAX": g.Max}[name], terms)
 
 
-def _pool(g: Graph, x: str, method: int, window: Window, image: Shape, output: Shape, *divisor: Any) -> str:
+def _pool(
+    g: Graph, x: str, method: int, window: Window, image: Shape, output: Shape, pad_end: Shape = (), divisor: int = 0
+) -> str:
     """Runtimes disagree about `ceil_mode`, so the trailing pad says exactly how far Caffe's last window reaches."""
     if method not in (MAX, AVE):  # what stochastic pooling gives on average
         squares, means = (_pool(g, value, AVE, window, image, output) for value in (g.Mul(x, x), x))
@@ -155,12 +172,12 @@ def _pool(g: Graph, x: str, method: int, window: Window, image: Shape, output: S
     settings = {"kernel_shape": window.size, "strides": window.stride, "pads": pads}
     if method == MAX:
         return g.MaxPool(x, **settings)
-    areas = window_areas(window, image, output, *divisor or [window.pad])
+    areas = window_areas(window, image, output, pad_end or window.pad, divisor)
     return g.affine(g.AveragePool(x, count_include_pad=1, **settings), math.prod(window.size) / areas)
 
 
 @writes("Pooling")
-def pooling(g: Graph, node: Node, x: str) -> str:
+def pooling(g: Graph, node: Node[Pooling], x: str) -> str:
     layer = node.layer
     layer.require(len(node.top) == 1, "its second top has no ONNX form.")
     sizes = node.bottom[0].shape[2:], node.top[0].shape[2:]
@@ -168,14 +185,14 @@ def pooling(g: Graph, node: Node, x: str) -> str:
 
 
 @writes("SPP")
-def spp(g: Graph, node: Node, x: str) -> str:
+def spp(g: Graph, node: Node[SPP], x: str) -> str:
     layer, image = node.layer, node.bottom[0].shape[2:]
     levels = [g.Flatten(_pool(g, x, layer.method, window, image, shape[2:])) for window, shape in layer.windows]
     return g.shaped_as(g.Concat(*levels, axis=1), node.top[0])
 
 
 @writes("LRN")
-def lrn(g: Graph, node: Node, x: str) -> str:
+def lrn(g: Graph, node: Node[LRN], x: str) -> str:
     param, size = node.layer.param.lrn_param, node.layer.size
     if node.layer.across:
         return g.LRN(x, size=size, alpha=param.alpha, beta=param.beta, bias=param.k)
@@ -184,7 +201,7 @@ def lrn(g: Graph, node: Node, x: str) -> str:
 
 
 @writes("MVN")
-def mvn(g: Graph, node: Node, x: str) -> str:
+def mvn(g: Graph, node: Node[Layer], x: str) -> str:
     param = node.layer.param.mvn_param
     axes = list(range(1 if param.across_channels else 2, len(node.top[0].shape)))
     centred = g.Sub(x, g.ReduceMean(x, axes=axes) if axes else x)
@@ -194,14 +211,14 @@ def mvn(g: Graph, node: Node, x: str) -> str:
 
 
 @writes("Normalize")
-def normalize(g: Graph, node: Node, x: str) -> str:
+def normalize(g: Graph, node: Node[Normalize], x: str) -> str:
     param, axes = node.layer.param.norm_param, len(node.top[0].shape)
     squares = g.ReduceSumSquare(x, axes=list(range(1, axes if param.across_spatial else 2)))
     return g.affine(g.Div(x, g.Sqrt(g.Add(squares, param.eps))), per_channel(node.layer.gain.read(), axes))
 
 
 @writes("Reduction")
-def reduction(g: Graph, node: Node, x: str) -> str:
+def reduction(g: Graph, node: Node[Layer], x: str) -> str:
     param, axes = node.layer.param.reduction_param, list(range(len(node.top[0].shape), len(node.bottom[0].shape)))
     return g.affine(_reduce(g, x, param.ReductionOp.Name(param.operation), axes, False), param.coeff)
 
@@ -214,23 +231,29 @@ def _reduce(g: Graph, x: str, name: str, axes: list[int], keep: bool) -> str:
 
 
 @writes("Slice")
-def slice_(g: Graph, node: Node, x: str) -> list[str]:
+def slice_(g: Graph, node: Node[Slice], x: str) -> list[str]:
     axis, count = node.layer.axis, len(node.top)
     sizes = [g.sizes(blob)[axis] for blob in node.top]
     if min(sizes) >= 0 or not node.layer.param.slice_param.slice_point:
-        return g.Split(x, *[sizes] * (min(sizes) >= 0), axis=axis, outputs=count)
+        return g.Split(x, sizes if min(sizes) >= 0 else "", axis=axis, outputs=count)
     points = list(node.layer.param.slice_param.slice_point)
     return [g.cut(x, axis, start, end) for start, end in zip([0, *points], [*points, 1 << 62])]
 
 
 @writes("Tile")
-def tile(g: Graph, node: Node, x: str) -> str:
+def tile(g: Graph, node: Node[Tile], x: str) -> str:
     tiles = node.layer.param.tile_param.tiles
     return g.Tile(x, [tiles if axis == node.layer.axis else 1 for axis in range(len(node.top[0].shape))])
 
 
+@writes("BatchTile")
+def batch_tile(g: Graph, node: Node[BatchTile], x: str, samples: str) -> str:
+    axis, ones = node.layer.axis, [1] * len(node.top[0].shape)
+    return g.Tile(x, g.Concat(ones[:axis], g.Shape(samples, end=1), ones[axis + 1 :], axis=0))
+
+
 @writes("Crop")
-def crop(g: Graph, node: Node, x: str, model: str) -> str:
+def crop(g: Graph, node: Node[Crop], x: str, model: str) -> str:
     _, *region = node.layer.region
     starts, axes = [part.start for part in region], list(range(-len(region), 0))
     is_fixed = min(g.sizes(node.top[0])[axes[0] :]) >= 0
@@ -239,48 +262,29 @@ def crop(g: Graph, node: Node, x: str, model: str) -> str:
 
 
 @writes("ShuffleChannel")
-def shuffle_channel(g: Graph, node: Node, x: str) -> str:
+def shuffle_channel(g: Graph, node: Node[ShuffleChannel], x: str) -> str:
     groups, channels = node.layer.groups, node.top[0].shape[1]
     return g.shaped_as(g.Transpose(g.Reshape(x, [0, groups, channels // groups, -1]), perm=[0, 2, 1, 3]), node.top[0])
 
 
-@writes("ArgMax")
-def argmax(g: Graph, node: Node, x: str) -> str:
-    param, axis = node.layer.param.argmax_param, node.layer.axis
-    x, along = (g.Flatten(x), 1) if axis is None else (x, axis)
-    last = (node.bottom[0].count_from(1) if axis is None else node.bottom[0].shape[axis]) - 1
-    # Backwards, because Caffe gives a tie to the higher index.
-    values, places = g.TopK(g.Slice(x, [-1], [-last - 2], [along], [-1]), [param.top_k], axis=along, outputs=2)
-    indices = g.floats(g.Sub(last, places))
-    if axis is not None:
-        return values if param.out_max_val else indices
-    return g.shaped_as(g.Concat(indices, values, axis=1) if param.out_max_val else indices, node.top[0])
-
-
-@writes("Filter")
-def filter_(g: Graph, node: Node, *xs: str) -> list[str]:
-    kept = g.Not(g.Equal(g.Reshape(xs[-1], [-1]), 0.0))
-    return [g.Compress(x, kept, axis=0) for x in xs[:-1]]
-
-
-def _resize(g: Graph, node: Node, x: str, mode: str, grid: str) -> str:
+def _resize(g: Graph, node: Node[Layer], x: str, mode: str, grid: str) -> str:
     sizes = g.Concat(g.Shape(x, end=2), node.top[0].shape[2:], axis=0)
     return g.Resize(x, "", "", sizes, mode=mode, coordinate_transformation_mode=grid)
 
 
-def _by_matrices(g: Graph, node: Node, x: str) -> str:
+def _by_matrices(g: Graph, node: Node[Layer], x: str) -> str:
     return g.MatMul(side_matrix(node, 2), g.MatMul(x, side_matrix(node, 3).T))
 
 
-@writes("Upsample", "Resample")
-def resample(g: Graph, node: Node, x: str, *_: str) -> str:
+@writes("Upsample", "Resample", "DynamicResample")
+def resample(g: Graph, node: Node[Resample], x: str, *_: str) -> str:
     layer, param = node.layer, node.layer.param.resample_param
     if counts := repeats(node):
         scales = np.array([1, 1, *counts], np.float32)
         return g.Resize(
             x, "", scales, mode="nearest", coordinate_transformation_mode="asymmetric", nearest_mode="floor"
         )
-    layer.require(layer.type == "Resample", "un-pooling has no ONNX form.")
+    layer.require(layer.type != "Upsample", "un-pooling has no ONNX form.")
     sides = list(zip(node.bottom[0].shape[2:], node.top[0].shape[2:]))
     if param.method == param.NEAREST:  # by index, so that no runtime's rounding picks another pixel
         for axis, (old, new) in enumerate(sides):
@@ -293,7 +297,7 @@ def resample(g: Graph, node: Node, x: str, *_: str) -> str:
 
 
 @writes("Interp")
-def interp(g: Graph, node: Node, x: str, *_: str) -> str:
+def interp(g: Graph, node: Node[Layer], x: str, *_: str) -> str:
     param = node.layer.param.interp_param
     if param.pad_beg or param.pad_end:
         x = g.Slice(x, [-param.pad_beg] * 2, [size + param.pad_end for size in node.bottom[0].shape[2:]], [2, 3])
@@ -301,7 +305,7 @@ def interp(g: Graph, node: Node, x: str, *_: str) -> str:
 
 
 @writes("AdaptivePooling")
-def adaptive_pooling(g: Graph, node: Node, x: str) -> str:
+def adaptive_pooling(g: Graph, node: Node[AdaptivePooling], x: str) -> str:
     image, output = node.bottom[0].shape[2:], node.top[0].shape[2:]
     if not any(size % count for size, count in zip(image, output)):
         kernel = tuple(size // count for size, count in zip(image, output))
@@ -316,7 +320,7 @@ def adaptive_pooling(g: Graph, node: Node, x: str) -> str:
 
 
 @writes("PixelShuffle")
-def pixel_shuffle(g: Graph, node: Node, x: str) -> str:
+def pixel_shuffle(g: Graph, node: Node[Layer], x: str) -> str:
     param, (_, _, height, width) = node.layer.param.pixel_shuffle_param, node.bottom[0].shape
     if not param.inverse:
         return g.DepthToSpace(x, blocksize=param.factor, mode="DCR" if param.blocks_first else "CRD")
@@ -325,13 +329,13 @@ def pixel_shuffle(g: Graph, node: Node, x: str) -> str:
 
 
 @writes("DarknetReorg")
-def reorg(g: Graph, node: Node, x: str) -> str:
+def reorg(g: Graph, node: Node[DarknetReorg], x: str) -> str:
     return g.shaped_as(g.Transpose(g.Reshape(x, [0, *node.layer.split[1:]]), perm=[0, 3, 5, 1, 2, 4]), node.top[0])
 
 
 @writes("LocallyConnected")
-def locally_connected(g: Graph, node: Node, x: str) -> str:
-    channels, height, width = node.layer.sample
+def locally_connected(g: Graph, node: Node[LocallyConnected], x: str) -> str:
+    channels, height, width = node.layer.sample_shape
     weight = node.layer.weight.read().reshape(height, width, -1, channels)
     return g.Add(g.Einsum(x, weight, equation="nchw,hwoc->nohw"), node.layer.bias)
 
@@ -341,22 +345,22 @@ def _whole(g: Graph, x: str, offset: float) -> str:
 
 
 @writes("Function")
-def function(g: Graph, node: Node, x: str) -> str:
+def function(g: Graph, node: Node[Layer], x: str) -> str:
     param = node.layer.param.function_param
     return _whole(g, x, 0) if param.name == param.TRUNC else getattr(g, param.Name.Name(param.name).title())(x)
 
 
 @writes("GELU")
-def gelu(g: Graph, node: Node, x: str) -> str:
+def gelu(g: Graph, node: Node[Layer], x: str) -> str:
     if node.layer.param.gelu_param.approximate:
         return g.Mul(x, g.Sigmoid(g.Mul(x, g.affine(g.Mul(x, x), 0.0713548163, 1.5957691216))))
     return g.Mul(x, g.affine(g.Erf(g.affine(x, 0.5**0.5)), 0.5, 0.5))
 
 
 @writes("Binary")
-def binary(g: Graph, node: Node, *xs: str) -> str:
+def binary(g: Graph, node: Node[Binary], *xs: str) -> str:
     layer, param = node.layer, node.layer.param.binary_param
-    operands: list[Any] = [
+    operands: list[str | float] = [
         x
         if shape[len(shape) - len(blob.shape) :] == blob.shape and not param.align_first
         else g.Reshape(x, [-1, *shape[1:]])
@@ -365,23 +369,42 @@ def binary(g: Graph, node: Node, *xs: str) -> str:
     return getattr(g, param.Operation.Name(param.operation).title())(*[*operands, param.scalar][:2][layer.order])
 
 
+def _transposed(g: Graph, x: str, blob: Blob) -> str:
+    rank = len(blob.shape)
+    return g.Transpose(x, perm=[*range(rank - 2), rank - 1, rank - 2])
+
+
 @writes("MatMul")
-def mat_mul(g: Graph, node: Node, *xs: str) -> str:
-    param, operands = node.layer.param.mat_mul_param, []
-    for x, blob, transposes in zip(xs, node.bottom, (param.transpose_a, param.transpose_b)):
-        rank = len(blob.shape)
-        operands.append(g.Transpose(x, perm=[*range(rank - 2), rank - 1, rank - 2]) if transposes else x)
-    return g.MatMul(*operands)
+def mat_mul(g: Graph, node: Node[Layer], *xs: str) -> str:
+    param = node.layer.param.mat_mul_param
+    operands = zip(xs, node.bottom, (param.transpose_a, param.transpose_b))
+    return g.MatMul(*(_transposed(g, x, blob) if transposes else x for x, blob, transposes in operands))
+
+
+@writes("Attention")
+def attention(g: Graph, node: Node[Attention], q: str, k: str, v: str, mask: str | None = None) -> str:
+    scores = g.affine(g.MatMul(q, _transposed(g, k, node.bottom[1])), node.layer.scale)
+    return g.MatMul(g.Softmax(g.Add(scores, mask) if mask else scores, axis=-1), v)
+
+
+@writes("LayerNorm")
+def layer_norm(g: Graph, node: Node[LayerNorm], x: str) -> str:
+    layer, axes = node.layer, range(len(node.top[0].shape))
+    order = [axis for axis in axes if axis not in layer.axes] + list(layer.axes)
+    is_moved, weights = order != list(axes), layer.blobs or [np.ones(layer.sizes)]
+    x = g.Transpose(x, perm=order) if is_moved else x
+    y = g.LayerNormalization(x, *weights, axis=-len(layer.axes), epsilon=layer.param.layer_norm_param.eps)
+    return g.Transpose(y, perm=np.argsort(order).tolist()) if is_moved else y
 
 
 @writes("Reduce")
-def reduce(g: Graph, node: Node, x: str) -> str:
+def reduce(g: Graph, node: Node[Reduce], x: str) -> str:
     param = node.layer.param.reduce_param
     return g.affine(_reduce(g, x, node.layer.operation, node.layer.axes, param.keep_dims), param.coeff)
 
 
 @writes("Standardize")
-def standardize(g: Graph, node: Node, x: str) -> str:
+def standardize(g: Graph, node: Node[Standardize], x: str) -> str:
     rows = g.Reshape(x, [-1, node.top[0].count // math.prod(node.layer.groups)])
     centred = g.Sub(rows, g.ReduceMean(rows, axes=[1]))
     variance = g.Add(g.ReduceMean(g.Mul(centred, centred), axes=[1]), node.layer.param.standardize_param.eps)
@@ -389,40 +412,15 @@ def standardize(g: Graph, node: Node, x: str) -> str:
 
 
 @writes("Pad")
-def pad(g: Graph, node: Node, x: str) -> str:
+def pad(g: Graph, node: Node[Pad], x: str) -> str:
     param = node.layer.param.pad_param
     return g.Pad(
         x, np.transpose(node.layer.pads).ravel(), param.value, mode=("constant", "edge", "reflect")[param.mode]
     )
 
 
-@writes("Cut")
-def cut(g: Graph, node: Node, x: str) -> str:
+@writes("Cut", "DynamicCut")
+def cut(g: Graph, node: Node[Layer], x: str, *_: str) -> str:
     param = node.layer.param.cut_param
     operands = [list(each) for each in (param.start, param.end, param.axis, param.step) if each]
     return g.Slice(x, *operands) if operands else x
-
-
-@writes("LSTM", "RNN")
-def recurrent(g: Graph, node: Node, x: str, markers: str, *others: str) -> list[str]:
-    """A Scan, since ONNX's own LSTM cannot start a new sequence at a marker. Unexposed state starts from zero."""
-    layer = node.layer
-    gates = g.Add(g.MatMul(g.Reshape(x, [0, 0, -1]), layer.input_weight.read().T), layer.bias)
-    if layer.has_static:
-        gates = g.Add(gates, g.MatMul(g.Flatten(others[0]), layer.static_weight.read().T))
-    zeros = g.Expand(0.0, g.Concat(g.Shape(x, start=1, end=2), [layer.width], axis=0))
-    initial = [g.Squeeze(state, [0]) for state in others[layer.has_static :]] or [zeros] * layer.states
-
-    with g.body(layer.states + 2) as (body, (*old, step, marker), results):
-        step = g.Add(step, g.MatMul(g.Mul(old[0], marker), layer.hidden_weight.read().T))
-        if layer.type == "LSTM":
-            i, f, o, candidate = g.Split(step, axis=1, outputs=4)
-            cell = g.Add(g.Mul(g.Mul(marker, g.Sigmoid(f)), old[1]), g.Mul(g.Sigmoid(i), g.Tanh(candidate)))
-            results += [g.Mul(g.Sigmoid(o), g.Tanh(cell)), cell]
-        else:
-            results.append(g.Tanh(step))
-        results.append(g.Identity(results[0]))
-    *final, y = g.Scan(*initial, gates, g.Unsqueeze(markers, [2]), body=body, num_scan_inputs=2, outputs=len(results))
-    if layer.type == "RNN":
-        y = g.Tanh(g.Add(g.MatMul(y, layer.output_weight.read().T), layer.output_bias))
-    return [y, *(g.Unsqueeze(state, [0]) for state in final[: layer.exposed])]

@@ -1,7 +1,6 @@
 """Writing a net as an ONNX model, and running one on ONNX Runtime."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import onnx
@@ -13,24 +12,22 @@ from pycaffe_lite.errors import CaffeError, import_extra
 from pycaffe_lite.formats.atomic import write_file
 from pycaffe_lite.interchange.rewrites.names import Names
 from pycaffe_lite.net import Net
-from pycaffe_lite.onnx import write_detection, write_layers  # noqa: F401  (they fill WRITERS)
+from pycaffe_lite.onnx import write_detection, write_indexing, write_layers, write_recurrent  # noqa: F401  (they fill WRITERS)
 from pycaffe_lite.onnx.builder import IR_VERSION, OPSET, WRITERS, Graph
 from pycaffe_lite.support.log import logger
 from pycaffe_lite.support.paths import PathLike
 from pycaffe_lite.tensor import Shape
 
-_LISTS = "DetectionOutput", "GridDetection", "Proposal"
+_LISTS = "DetectionOutput", "GridDetection", "Proposal", "NonMaxSuppression"
 MAX_WEIGHT_BYTES = 2_000_000_000  # a protobuf message holds 2 GiB
 
 
 def write_onnx(net: Net, path: PathLike, open_batch: bool = True) -> None:
     """The batch is open if that is asked and the net takes another. Other sizes are fixed. Blobs keep their names."""
-    with net.plan.loans:  # takes in what the user has written to the parameters
-        content = _to_onnx(net, open_batch).SerializeToString()
-    write_file(path, content)
+    write_file(path, _to_onnx(net, open_batch).SerializeToString())
 
 
-def _to_onnx(net: Net, open_batch: bool) -> Any:
+def _to_onnx(net: Net, open_batch: bool) -> onnx.ModelProto:
     nodes = net.plan.nodes
     if (size := 4 * sum(blob.count for node in nodes for blob in node.layer.blobs)) > MAX_WEIGHT_BYTES:
         raise CaffeError(f"the weights take {size:,} bytes, and the limit for ONNX is {MAX_WEIGHT_BYTES:,}.")
@@ -72,7 +69,7 @@ def _to_onnx(net: Net, open_batch: bool) -> Any:
     )  # fmt: skip
 
 
-def _rename(nodes: list[Any], old: str, new: str) -> bool:
+def _rename(nodes: list[onnx.NodeProto], old: str, new: str) -> bool:
     """Renames a value, if one of these nodes makes it."""
     if not any(old in node.output for node in nodes):
         return False
@@ -82,8 +79,8 @@ def _rename(nodes: list[Any], old: str, new: str) -> bool:
     return True
 
 
-def _describe(graph: Graph, name: str, blob: Blob, writer: str = "Input") -> Any:
-    dims: list[Any] = [
+def _describe(graph: Graph, name: str, blob: Blob, writer: str = "Input") -> onnx.ValueInfoProto:
+    dims: list[int | str | None] = [
         size if size == other else "batch" if (size, other) == (graph.batch, 2 * graph.batch) else None
         for size, other in zip(blob.shape, graph.doubled[blob])
     ]

@@ -1,0 +1,174 @@
+"""An ONNX file's nodes, weights and inputs."""
+
+import math
+import os
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+from onnx import helper, inliner, numpy_helper
+
+from pycaffe_lite.errors import CaffeError
+from pycaffe_lite.formats.files import HEAD_BYTES, open_input, refuse_impostor
+from pycaffe_lite.onnx.operators.builder import READERS
+from pycaffe_lite.onnx.operators.constants import CONSTANTS
+from pycaffe_lite.onnx.operators.operation import Operation
+from pycaffe_lite.support.paths import PathLike
+from pycaffe_lite.tensor import check_fits
+
+OLDEST_OPSET = 7  # from which operands broadcast as in NumPy
+_OWN_DOMAINS = "", "ai.onnx"
+# What operands of the wrong number, type or shape raise.
+MISFITS = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+
+
+class Node(NamedTuple):
+    name: str
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    operation: Operation
+
+
+class Graph(NamedTuple):
+    weights: dict[str, np.ndarray]
+    nodes: list[Node]  # those that an output depends on
+    outputs: list[str]
+
+
+class Input(NamedTuple):
+    name: str
+    type: np.dtype
+    sizes: list[int | str] | None  # an open size has a name, which may be empty. None if even the rank is open.
+
+
+class Model:
+    def __init__(self, path: PathLike) -> None:
+        self.where, self._folder = os.fspath(path).encode(errors="backslashreplace").decode(), Path(path).parent
+        model = _parse(path)
+        self.name = model.graph.name if isinstance(model.graph.name, str) else ""
+        self._producer = model.producer_name
+        self._opset = max((each.version for each in model.opset_import if each.domain in _OWN_DOMAINS), default=0)
+        try:
+            graph = (inliner.inline_local_functions(model) if model.functions else model).graph
+            _refuse_unknown(graph)
+            if self._opset < OLDEST_OPSET:
+                raise CaffeError(f"its opset is {self._opset}.", hint=f"Export it with opset {OLDEST_OPSET} or later.")
+            self.graph = self._graph(graph)
+            self.inputs = [_input(each) for each in graph.input if each.name not in self.graph.weights]
+        except CaffeError as error:
+            error.where = self.where
+            raise
+        except (*MISFITS, RuntimeError, onnx.checker.ValidationError) as error:
+            raise CaffeError(f"this is not valid ONNX ({type(error).__name__}: {error}).", where=self.where) from None
+
+    def _graph(self, graph: onnx.GraphProto) -> Graph:
+        weights = {tensor.name: self._array(tensor) for tensor in graph.initializer}
+        weights |= {tensor.values.name: self._dense(tensor) for tensor in graph.sparse_initializer}
+        return Graph(weights, [self._node(node) for node in _needed(graph)], [each.name for each in graph.output])
+
+    def _node(self, node: onnx.NodeProto) -> Node:
+        attributes = {each.name: self._attribute(each) for each in node.attribute}
+        operation = Operation(node.op_type, attributes, len(node.output), self._opset, self._producer)
+        return Node(node.name or next(filter(None, node.output)), tuple(node.input), tuple(node.output), operation)
+
+    def _attribute(self, attribute: onnx.AttributeProto) -> object:
+        match helper.get_attribute_value(attribute):
+            case onnx.TensorProto() as tensor:
+                return self._array(tensor)
+            case onnx.SparseTensorProto() as tensor:
+                return self._dense(tensor)
+            case onnx.GraphProto() as graph:
+                return self._graph(graph)
+            case bytes() as text:
+                return text.decode(errors="replace")
+            case value:
+                return value
+
+    def _dense(self, tensor: onnx.SparseTensorProto) -> np.ndarray:
+        check_fits(2 * math.prod(tensor.dims), f"tensor {tensor.values.name!r}")
+        values, indices = self._array(tensor.values), self._array(tensor.indices)
+        array = np.zeros(tensor.dims, values.dtype)
+        array.flat[indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), array.shape)] = values
+        return array
+
+    def _array(self, tensor: onnx.TensorProto) -> np.ndarray:
+        check_fits(math.prod(tensor.dims), f"tensor {tensor.name!r}")
+        dtype = _number_type(tensor.data_type, f"tensor {tensor.name!r}")
+        if tensor.data_location != tensor.EXTERNAL:
+            return numpy_helper.to_array(tensor)
+        place = {entry.key: entry.value for entry in tensor.external_data}
+        path = Path(os.path.realpath(self._folder / place["location"]))
+        stored = f"tensor {tensor.name!r} is stored in {place['location']!r}"
+        if not path.is_relative_to(os.path.realpath(self._folder)):
+            hint = "Keep the data file itself, and not a link to it, beside the model."
+            raise CaffeError(f"{stored}, which is outside the model's folder.", hint=hint)
+        if not path.is_file():
+            raise CaffeError(f"{stored}, which is missing.", hint="Keep that file beside the model.")
+        with open_input(path) as file:
+            file.seek(int(place.get("offset", 0)))
+            content = file.read(size := math.prod(tensor.dims) * dtype.itemsize)
+        if len(content) != size:
+            raise CaffeError(
+                f"tensor {tensor.name!r} takes {size:,} bytes, and {path.name} has {len(content):,} for it."
+            )
+        return np.frombuffer(content, dtype.newbyteorder("<")).reshape(tensor.dims)
+
+
+def _parse(path: PathLike) -> onnx.ModelProto:
+    with open_input(path) as file:
+        refuse_impostor(head := file.read(HEAD_BYTES), path, "an ONNX model")
+        try:
+            model = onnx.ModelProto.FromString(head + file.read())
+        except DecodeError:
+            model = onnx.ModelProto()
+    if not model.graph.output:
+        hint = "Compare its size with the original's, and fetch it again."
+        raise CaffeError("this file is truncated or damaged, or is not an ONNX model.", where=path, hint=hint)
+    return model
+
+
+def _with_inner_nodes(node: onnx.NodeProto) -> Iterator[onnx.NodeProto]:
+    """The node, and those in its branches."""
+    yield node
+    for attribute in node.attribute:
+        for inner in attribute.g.node:
+            yield from _with_inner_nodes(inner)
+
+
+def _needed(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
+    wanted, nodes = {each.name for each in graph.output}, []
+    for node in reversed(graph.node):
+        if any(name and name in wanted for name in node.output):
+            wanted.update(name for each in _with_inner_nodes(node) for name in each.input)
+            nodes.append(node)
+    return nodes[::-1]
+
+
+def _refuse_unknown(graph: onnx.GraphProto) -> None:
+    known = {*READERS, *CONSTANTS, "Shape", "Size", "If"}
+    used = Counter(
+        node.op_type if node.domain in _OWN_DOMAINS else f"{node.domain}.{node.op_type}" for node in _needed(graph)
+    )
+    if listed := ", ".join(f"{name} ({count})" for name, count in used.items() if name not in known):
+        hint = "Export the network alone, in eval mode and float32, without its post-processing."
+        raise CaffeError(f"these operators are not supported: {listed}.", hint=hint)
+
+
+def _number_type(code: int, what: str) -> np.dtype:
+    dtype = helper.tensor_dtype_to_np_dtype(code)
+    if dtype.kind in "Oc":
+        raise CaffeError(f"{what} holds strings or complex numbers, which are not supported.")
+    return dtype
+
+
+def _input(info: onnx.ValueInfoProto) -> Input:
+    if not info.type.HasField("tensor_type"):
+        raise CaffeError(f"input {info.name!r} is not a tensor, and only those are supported.")
+    tensor = info.type.tensor_type
+    sizes: list[int | str] = [dim.dim_value if dim.dim_value > 0 else dim.dim_param for dim in tensor.shape.dim]
+    dtype = _number_type(tensor.elem_type or onnx.TensorProto.FLOAT, f"input {info.name!r}")
+    return Input(info.name, dtype, sizes if tensor.HasField("shape") else None)
