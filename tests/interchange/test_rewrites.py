@@ -125,7 +125,7 @@ def test_stock_layers_give_a_layers_values_at_another_batch(case):
 
 
 def test_every_rewrite_has_a_case():
-    assert set(stock_rewrites.REWRITES) <= {case[0] for case in LAYERS + VARIANTS}
+    assert set(stock_rewrites.REWRITES) <= {"BatchTile", *(case[0] for case in LAYERS + VARIANTS)}
 
 
 @pytest.mark.parametrize("shape", [[1, 4, 1, 1], [1, 4, 6, 8], [8], [1]])
@@ -134,6 +134,14 @@ def test_a_constant_operand_does_not_follow_the_batch(shape, bottoms):
     constant = layer_text("c", "Parameter", "", settings=f"parameter_param {{ shape {{ dim: {shape} }} }}")
     binary = layer_text("y", "Binary", bottoms, settings="binary_param { operation: SUB }")
     assert_rewritten(trained(inputs_text(x=(1, 4, 6, 8)) + constant + binary))
+
+
+def test_batch_tile_becomes_a_tile_for_the_present_batch(rng):
+    rewritten = assemble("", to_stock(one_layer("BatchTile", "batch_tile_param { axis: 1 }", (2, 1, 4), (3, 5))))
+    assert all(is_stock(layer.param) for layer in rewritten.layers)
+    assert rewritten.outputs == ["y"]
+    x = rng.normal(size=(2, 1, 4))
+    assert_close(rewritten.forward(x0=x, x1=np.zeros((3, 5)))["y"], x.repeat(3, 1))
 
 
 def test_layers_in_place_keep_their_blobs_names():

@@ -197,6 +197,13 @@ def _tiled(s: NetBuilder, x: str, aligned: Shape, shape: Shape) -> str:
     return x
 
 
+@rewrites("BatchTile")
+def batch_tile(s: NetBuilder, layer: Layer, node: Node, x: str, batch: str) -> str:
+    """For the present batch size only."""
+    _silence(s, [batch])
+    return s.add("Tile", x, tile={"axis": layer.param.batch_tile_param.axis, "tiles": s.shapes[batch][0]})
+
+
 def _broadcast(s: NetBuilder, kind: str, x: str, operand: str, aligned: Shape, has_batch: bool = True) -> str:
     """A Scale or a Bias with two bottoms. `aligned` is the operand's shape on the axes of `x`."""
     shape = s.shapes[x]
