@@ -230,6 +230,7 @@ class Solver:
         before = layer_states([self.net, *self.test_nets])
         for number, (net, iterations) in enumerate(zip(self.test_nets, self.param.test_iter)):
             logger.info(f"Iteration {self.iter}, Testing net (#{number})")
+            net.share_with(self.net)  # a script may have replaced a parameter
             scores = score_net(net, iterations, lambda: self.stop_requested)
             if scores.passes < iterations:  # a resumed run makes these tests again, so it must find the same data
                 restore_layer_states([self.net, *self.test_nets], before)

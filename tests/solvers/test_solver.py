@@ -106,6 +106,13 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path, snapshot_format):
             np.testing.assert_array_equal(got.data, want.data)
 
 
+def test_a_replaced_parameter_reaches_the_test_nets():
+    solver = caffe.SGDSolver(REGRESSION, base_lr=0.1, test_iter=1, test_interval=1)
+    solver.net.params["y"][0] = other = caffe.Net(REGRESSION, caffe.TEST).params["y"][0]
+    solver.test_all()
+    np.testing.assert_array_equal(solver.test_nets[0].params["y"][0].data, other.data)
+
+
 def test_a_fresh_run_keeps_another_runs_snapshot(tmp_path):
     for seed in 1, 2:
         caffe.SGDSolver(
