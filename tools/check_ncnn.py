@@ -10,7 +10,6 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -39,13 +38,14 @@ def run_ncnn(path: Path, inputs: dict[str, np.ndarray], names: list[str]) -> dic
         raise RuntimeError(f"ncnn cannot load {path}")
     with net.create_extractor() as extractor:
         for name, array in inputs.items():
-            extractor.input(name, ncnn.Mat(array).clone())
+            dense = np.ascontiguousarray(array)
+            extractor.input(name, ncnn.Mat(dense).clone())
         found = {name: extractor.extract(name)[1] for name in names}
         return {name: np.empty(0) if mat.empty() else np.array(mat) for name, mat in found.items()}
 
 
-def compare(net: Any, path: Path) -> float:
-    """The largest difference in the outputs and in any detection layer's bottoms, as a share of the blob's range."""
+def compare(net: pycaffe_lite.Net, path: Path) -> float:
+    """The largest difference in the outputs and in any detection layer's bottoms, as a fraction of the blob's range."""
     rng = np.random.default_rng(0)
     inputs = {name: rng.random(net.blobs[name].shape, np.float32) for name in net.inputs}
     detectors = [layer.param for layer in net.layers if layer.type in DETECTORS]

@@ -411,6 +411,10 @@ def reshape(g: Graph) -> None:
     sizes = [0 if old.get(letter, 1) == size and g.flag() else size for letter, size in zip(letters, sizes)]
     if g.flag():
         sizes[g.randrange(len(sizes))] = -1
+    if len(sizes) < 4 and 0 not in sizes and g.flag():  # with the batch among its sizes
+        sizes.insert(axis := g.randint(0, len(sizes)), 1)
+        g.add("Reshape", {**dict(zip(SIZE_KEYS[len(sizes)], sizes)), 12: g.flag(), 13: axis})
+        return
     g.add("Reshape", dict(zip(SIZE_KEYS[len(sizes)], sizes)))
 
 

@@ -2,6 +2,7 @@
 
 import itertools
 
+from pycaffe_lite.kernels.geometry import Window
 from pycaffe_lite.proto import caffe_pb2
 
 SIZE_KEYS = {1: [0], 2: [1, 0], 3: [2, 1, 0], 4: [2, 11, 1, 0]}  # by the count of axes, outermost first
@@ -26,6 +27,11 @@ POINTWISE: dict[str, tuple[str, str, dict[str, float]]] = {
     "Softplus": ("BNLL", "", {}),
     **{name: (name, "", {}) for name in ("Sigmoid", "TanH", "Swish", "Mish", "AbsVal", "BNLL")},
 }
+
+
+def pads_are_never_negative(window: Window) -> bool:
+    """Whether ncnn's SAME serves. Where a stride is longer than the window, it may cut the image instead."""
+    return all((size - 1) * gap + 1 >= step for size, gap, step in zip(window.size, window.dilation, window.stride))
 
 
 def permute_orders(rank: int) -> list[tuple[int, ...]]:

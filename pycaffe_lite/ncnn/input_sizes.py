@@ -9,7 +9,8 @@ from pycaffe_lite.ncnn.codes import MOST_AXES, SIZE_KEYS
 from pycaffe_lite.ncnn.param import Line
 from pycaffe_lite.tensor import Shape
 
-USUAL_SIDES = 224, 320, 416, 640, 256, 384, 512, 227, 299, 300, 352, 608, 192, 160, 128, 112, 96, 80, 64, 48, 32, 28, 24
+USUAL_SIDES = [224, 320, 416, 640, 256, 384, 512, 227, 299, 300, 352, 608]
+USUAL_SIDES += [192, 160, 128, 112, 96, 80, 64, 48, 32, 28, 24, 550]
 InputShape = Sequence[int] | Mapping[str, Sequence[int]] | None
 Shapes = dict[str, Shape]
 

@@ -67,8 +67,7 @@ class Listing:
         self.arrays = [blob.read() for blob in node.layer.blobs]
         self.old: Shape = node.bottom[0].shape if node.bottom else ()
         self.new: Shape = node.top[0].shape if node.top else ()
-        self.axes = list(range(1, len(self.old)))  # those of the first bottom that ncnn sees
-        self._is_aligned = False
+        self.groups: list[list[int]] = []  # once `aligned` has chosen them, our axes in each of ncnn's
 
     def end(self, results: Sequence[str], is_output: Sequence[bool]) -> None:
         """Names the layer's results. One that no new line made is only another name for its blob."""
@@ -160,29 +159,35 @@ class Listing:
         return [self.view(name, self.without_batch(blob.shape)) for name, blob in zip(self.sources, self.node.bottom)]
 
     def aligned(self, shapes: Sequence[Shape] = (), needed: Sequence[int] = ()) -> list[str]:
-        """The bottoms, with the same axes left out of each: the batch, and others of size 1 until four are left.
+        """The bottoms without their batch, and with the same axes dropped or merged in each until four are left.
 
-        `shapes` gives them all one count of axes, if they differ. The `needed` axes stay.
+        `shapes` gives them all one count of axes, if they differ. The `needed` axes stay as they are.
         """
         shapes = shapes or [blob.shape for blob in self.node.bottom]
         rank = len(shapes[0])
         every = [*shapes, *(blob.shape for blob in self.node.top if len(blob.shape) == rank)]
         keeps_first = 0 in needed or not all(map(self.has_batch, every))
-        self._is_aligned = True
-        self.axes = list(range(rank - len(self.sample(every[0], keeps_first)), rank))
-        spare = [axis for axis in self.axes if axis not in needed and all(shape[axis] == 1 for shape in every)]
-        for axis in spare[: max(0, len(self.axes) - MOST_AXES)]:
-            self.axes.remove(axis)
+        groups = [[axis] for axis in range(rank - len(self.sample(every[0], keeps_first)), rank)]
+        is_free = [axis not in needed and len({shape[axis] for shape in every}) == 1 for axis in range(rank)]
+        for group in groups.copy():
+            if len(groups) > MOST_AXES and is_free[group[0]] and every[0][group[0]] == 1:
+                groups.remove(group)
+        for i in reversed(range(1, len(groups))):
+            if len(groups) > MOST_AXES and is_free[groups[i - 1][0]] and is_free[groups[i][0]]:
+                groups[i - 1] += groups.pop(i)
+        self.groups = groups
         return [self.view(name, self.visible(shape)) for name, shape in zip(self.sources, shapes)]
 
     def visible(self, shape: Shape) -> Shape:
         """What ncnn sees of one of this layer's shapes."""
-        return (tuple(shape[axis] for axis in self.axes) if self._is_aligned else shape[1:]) or (1,)
+        sizes = [math.prod(shape[axis] for axis in group) for group in self.groups] if self.groups else shape[1:]
+        return tuple(sizes) or (1,)
 
     def axis(self, axis: int) -> int:
         """ncnn's for one of ours."""
-        self.require((axis := self.node.bottom[0].axis(axis)) in self.axes, ALONG_THE_BATCH)
-        return self.axes.index(axis)
+        axis, groups = self.node.bottom[0].axis(axis), self.groups or [[each] for each in range(1, len(self.old))]
+        self.require([axis] in groups, ALONG_THE_BATCH)
+        return groups.index([axis])
 
     def shaped(self, name: str, shape: Sequence[int]) -> str:
         """Notes the shape of a blob that a line has just made."""
@@ -197,8 +202,9 @@ class Listing:
         return dict(zip(SIZE_KEYS[len(shape)], shape))
 
     def view(self, name: str, shape: Sequence[int]) -> str:
-        if self.shapes.get(name) == tuple(shape):
+        if self.shapes[name] == tuple(shape):
             return name
+        self.require(math.prod(self.shapes[name]) == math.prod(shape), ALONG_THE_BATCH)
         return self.shaped(self.add("Reshape", name, self.sizes(shape)), shape)
 
     def permute(self, name: str, shape: Shape, order: Sequence[int]) -> str:
@@ -207,6 +213,11 @@ class Listing:
             shape, order = _fewest_axes(shape, order)
         if list(order) == sorted(order):
             return name
+        if len(shape) > MOST_AXES:  # one axis is brought to its place, and the others then have fewer
+            place = next(i for i, axis in enumerate(order) if axis != i)
+            first = [*order[: place + 1], *(axis for axis in range(place, len(shape)) if axis != order[place])]
+            moved = tuple(shape[axis] for axis in first)
+            return self.permute(self.permute(name, shape, first), moved, [first.index(axis) for axis in order])
         name = self.view(name, shape)
         number = permute_orders(len(shape)).index(tuple(order))
         return self.shaped(self.add("Permute", name, {0: number}), [shape[axis] for axis in order])

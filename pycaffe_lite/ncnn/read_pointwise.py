@@ -3,12 +3,7 @@
 import math
 
 from pycaffe_lite.layers.base import MANY
-from pycaffe_lite.ncnn.codes import (
-    BINARY,
-    FIRST_REVERSED,
-    FUNCTIONS,
-    POINTWISE,
-)
+from pycaffe_lite.ncnn.codes import BINARY, FIRST_REVERSED, FUNCTIONS, POINTWISE
 from pycaffe_lite.ncnn.graph import Fields, Graph, reads
 from pycaffe_lite.ncnn.param import UNSET, Line
 

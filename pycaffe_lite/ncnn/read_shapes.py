@@ -6,16 +6,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pycaffe_lite.layers.base import MANY
 from pycaffe_lite.layers.size_expressions import AXIS_LETTERS, blobs_needed, evaluate
-from pycaffe_lite.ncnn.codes import (
-    MOST_AXES,
-    SIZE_KEYS,
-    permute_orders,
-)
+from pycaffe_lite.ncnn.codes import MOST_AXES, SIZE_KEYS, permute_orders
 from pycaffe_lite.ncnn.graph import END, SEVERAL, Graph, permuted, reads, reshaped
 from pycaffe_lite.ncnn.param import UNSET, Line
 
 CROP_KEYS = {"w": (0, 3, 6), "h": (1, 4, 7), "d": (13, 14, 15), "c": (2, 5, 8)}  # the offset, size and margin
+NO_BATCH = 233
 MOST_OPEN_SIZES = 12  # in an uneven Slice, where each doubles the length of the next edge's expression
 
 
@@ -38,7 +36,7 @@ def split(graph: Graph, line: Line) -> None:
     graph.same("Split")
 
 
-@reads("Noop", inputs=SEVERAL, outputs=SEVERAL)
+@reads("Noop", inputs=SEVERAL, outputs=(0, MANY))
 def noop(graph: Graph, line: Line) -> None:
     line.require(len(line.outputs) <= len(line.inputs), "it has more outputs than inputs.")
     for bottom, top in zip(line.inputs, line.outputs):
@@ -140,10 +138,26 @@ def flatten(graph: Graph, line: Line) -> None:
     graph.same("Flatten")
 
 
-@reads("Reshape", [0, 1, 2, 6, 11], inputs=SEVERAL)
+def _without_batch(graph: Graph, line: Line, sizes: list[str]) -> list[str]:
+    """Keys 12 and 13 place a batch among the old and the new axes. A size of 0 then copies by position."""
+    before, after = line.whole(12, NO_BATCH), line.whole(13, NO_BATCH)
+    if before == after == NO_BATCH:
+        return sizes
+    old = [f"0{letter}" for letter in AXIS_LETTERS[len(graph.shape())]]
+    if before != NO_BATCH:
+        old.insert(graph.axis(before, len(old) + 1) - 1, "1")
+    sizes = [old[i] if size == "0" and i < len(old) else size for i, size in enumerate(sizes)]
+    if after != NO_BATCH:
+        batch = sizes.pop(graph.axis(after, len(sizes)) - 1)
+        line.require(batch in ("1", "-1", "0n"), "making one image into a batch of several is not supported.")
+    return sizes
+
+
+@reads("Reshape", [0, 1, 2, 6, 11, 12, 13], inputs=SEVERAL)
 def reshape(graph: Graph, line: Line) -> None:
     sizes = line.expressions(6)[::-1]
     sizes = sizes or [str(size) for key in SIZE_KEYS[MOST_AXES] if (size := line.whole(key, UNSET)) != UNSET]
+    sizes = _without_batch(graph, line, sizes)
     line.require(len(sizes) in AXIS_LETTERS, f"it has {len(sizes)} sizes, and needs 1 to {MOST_AXES}.")
     for i, letter in enumerate(AXIS_LETTERS[len(sizes)]):  # a 0 of ours copies by position, and one of ncnn's by name
         if sizes[i] == "0" and AXIS_LETTERS[len(graph.shape())][i : i + 1] != letter:

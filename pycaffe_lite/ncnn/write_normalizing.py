@@ -8,9 +8,7 @@ from pycaffe_lite.interchange.rewrites.folding import statistics
 from pycaffe_lite.layers.base import Layer
 from pycaffe_lite.layers.batch_norm import BatchNorm
 from pycaffe_lite.layers.normalization import LayerNorm
-from pycaffe_lite.ncnn.codes import (
-    MOST_AXES,
-)
+from pycaffe_lite.ncnn.codes import MOST_AXES
 from pycaffe_lite.ncnn.listing import ALONG_THE_BATCH, Listing, writes
 
 

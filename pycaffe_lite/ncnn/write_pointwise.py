@@ -6,7 +6,7 @@ from pycaffe_lite.layers.arithmetic import Axpy, Binary, Eltwise
 from pycaffe_lite.layers.base import Layer
 from pycaffe_lite.layers.dropout import Dropout
 from pycaffe_lite.layers.scale import Broadcasting
-from pycaffe_lite.ncnn.codes import BINARY, FIRST_REVERSED, FUNCTIONS, POINTWISE
+from pycaffe_lite.ncnn.codes import BINARY, FIRST_REVERSED, FUNCTIONS, MOST_AXES, POINTWISE
 from pycaffe_lite.ncnn.listing import ALONG_THE_BATCH, Listing, writes
 from pycaffe_lite.ncnn.param import Settings
 
@@ -85,7 +85,7 @@ def eltwise(out: Listing, layer: Eltwise) -> str:
 @writes("Scale Bias")
 def scale(out: Listing, layer: Broadcasting) -> str:
     arrays, operations = out.arrays, ["MUL", "ADD"] if layer.type == "Scale" else ["ADD"]
-    if layer.is_channel_affine and out.has_batch(out.old):
+    if layer.is_channel_affine and out.has_batch(out.old) and len(out.old) <= 1 + MOST_AXES:
         arrays = arrays if layer.type == "Scale" else [np.ones_like(arrays[0]), *arrays]
         return out.same("Scale", {0: arrays[0].size, 1: len(arrays) - 1}, *arrays)
     shape = (1,) * layer.axis + layer.operand(out.node.bottom).shape + (1,) * layer.trailing

@@ -5,9 +5,7 @@ import math
 from pycaffe_lite.layers.base import Layer
 from pycaffe_lite.layers.convolution import Filtering
 from pycaffe_lite.layers.products import Attention, InnerProduct, MatMul
-from pycaffe_lite.ncnn.codes import (
-    SAME_PADS,
-)
+from pycaffe_lite.ncnn.codes import SAME_PADS, pads_are_never_negative
 from pycaffe_lite.ncnn.listing import ALONG_THE_BATCH, Listing, writes
 from pycaffe_lite.tensor import Shape
 
@@ -25,7 +23,7 @@ def convolution(out: Listing, layer: Filtering) -> list[str]:
     if kind == "Deconvolution":
         weights = weights.reshape(layer.groups, -1, *weights.shape[1:]).swapaxes(1, 2)
         settings.update(zip((19, 18), layer.output_pad))
-    elif same := out.param.convolution_param.same_pad:
+    elif (same := out.param.convolution_param.same_pad) and pads_are_never_negative(layer.window):
         settings.update(dict.fromkeys((4, 14, 15, 16), SAME_CODES[same]))
     if layer.groups > 1:
         kind, settings[7] = f"{kind}DepthWise", layer.groups
@@ -86,7 +84,8 @@ def attention(out: Listing, layer: Attention) -> str:
         matrix = layer.scores_shape[-2:] if is_mask else shape[-2:]
         heads = shape[:-2] if is_mask and math.prod(shape[:-2]) == 1 else stack
         if shape != (*heads, *matrix):
-            name = out.add("Tile", name, {2: [wanted // size for wanted, size in zip((*heads, *matrix), shape)]})
+            repeats = [wanted // size for wanted, size in zip((*heads, *matrix), shape)]
+            name = out.shaped(out.add("Tile", name, {2: repeats}), (*heads, *matrix))
         inputs.append(out.view(name, (math.prod(heads), *matrix)))
     y = out.add("SDPA", inputs, {5: len(inputs) - 3, 6: float(layer.scale)})
     return out.shaped(y, (math.prod(stack), *out.new[-2:]))

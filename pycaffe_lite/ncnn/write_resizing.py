@@ -8,10 +8,7 @@ from pycaffe_lite.layers.base import Layer
 from pycaffe_lite.layers.pooling import MAX, STOCHASTIC, AdaptivePooling, Pooling
 from pycaffe_lite.layers.reduction import Reduce
 from pycaffe_lite.layers.resizing import Resample, Upsample
-from pycaffe_lite.ncnn.codes import (
-    MOST_EXACT_REPEATS,
-    REDUCTIONS,
-)
+from pycaffe_lite.ncnn.codes import MOST_EXACT_REPEATS, REDUCTIONS, pads_are_never_negative
 from pycaffe_lite.ncnn.listing import Listing, writes
 from pycaffe_lite.ncnn.param import Settings
 from pycaffe_lite.proto import caffe_pb2
@@ -36,7 +33,7 @@ def pooling(out: Listing, layer: Pooling) -> str:
         image, before, after = image + after, 0 * before, 0 * after  # the pad counts, and what lies past it does not
     if is_fitted:
         mode, after = 1, (last + kernel - image).clip(0)
-    elif param.same_pad and (layer.method == MAX or counts_pad):
+    elif param.same_pad and pads_are_never_negative(layer.window) and (layer.method == MAX or counts_pad):
         mode, before, after = 1 + param.same_pad, 0 * before, 0 * after
     settings = dict(zip((11, 1, 12, 2, 13, 3, 15, 14), np.concatenate([kernel, stride, before, after]).tolist()))
     return out.add("Pooling", x, settings | {0: layer.method, 5: mode, 6: counts_pad})

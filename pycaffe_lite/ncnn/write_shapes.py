@@ -6,9 +6,7 @@ from pycaffe_lite.layers.base import Layer
 from pycaffe_lite.layers.concat import Concat, Slice, Tile
 from pycaffe_lite.layers.cropping import Crop, Cut, Pad
 from pycaffe_lite.layers.reshaping import DarknetReorg, Permute, ShuffleChannel
-from pycaffe_lite.ncnn.codes import (
-    MOST_AXES,
-)
+from pycaffe_lite.ncnn.codes import MOST_AXES
 from pycaffe_lite.ncnn.listing import ALL, ALONG_THE_BATCH, Listing, writes
 from pycaffe_lite.ncnn.param import UNSET
 
@@ -66,7 +64,7 @@ def crop(out: Listing, layer: Crop | Cut) -> str:
         return out.same("Crop", {key: part.start or 0 for key, part in zip((2, 1, 0), region[1:])})
     out.require(out.old[0] == out.new[0] or out.batches == {1}, ALONG_THE_BATCH)
     (x,) = out.aligned([out.old])
-    parts = [region[axis] for axis in out.axes]
+    parts = [region[group[0]] if len(group) == 1 else slice(None) for group in out.groups]
     starts = [0 if (part.start or 0) < -size else part.start or 0 for part, size in zip(parts, out.shapes[x])]
     ends = [min(part.stop or ALL, ALL) for part in parts]
     shape = [len(range(size)[start:end]) for size, start, end in zip(out.shapes[x], starts, ends)]
@@ -89,10 +87,10 @@ def dynamic_cut(out: Listing, layer: Layer) -> str:
 @writes("Pad")
 def pad(out: Listing, layer: Pad) -> str:
     param, (x,) = out.param.pad_param, out.aligned()
-    padded = [axis for axis, pads in enumerate(layer.pads) if any(pads)]
-    out.require(set(padded) <= set(out.axes[-3:]), "ncnn pads only the last three axes, and not the batch")
+    is_inner = all([axis] in out.groups[-3:] for axis, pads in enumerate(layer.pads) if any(pads))
+    out.require(is_inner, "ncnn pads only the last three axes, and not the batch")
     out.require(param.mode <= param.REFLECT, "ncnn lacks its mode")
-    *_, depth, height, width = (0, 0), (0, 0), *(layer.pads[axis] for axis in out.axes)
+    *_, depth, height, width = (0, 0), (0, 0), *(layer.pads[group[0]] for group in out.groups)
     settings = dict(zip((0, 1, 2, 3, 4, 5, 7, 8), [*height, *width, param.mode, param.value, *depth]))
     return out.add("Padding", x, settings)
 

@@ -28,8 +28,7 @@ def write_ncnn(net: Net, param_path: PathLike, *, half: bool = False) -> None:
     if path.suffix.lower() != ".param":
         raise CaffeError("the name of an ncnn graph must end in .param.", where=path)
     net.reshape()
-    with net.plan.loans:  # takes in what the user has written to the weights
-        listing = _translate(net, half)
+    listing = _translate(net, half)
     listing.lines = _fuse_activations(listing.lines)
     with atomic_write(path) as graph, atomic_write(path.with_suffix(".bin")) as weights, open(weights, "wb") as file:
         graph.write_bytes(to_text(listing.with_splits()).encode())
