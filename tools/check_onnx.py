@@ -37,7 +37,7 @@ Choice = TypeVar("Choice")
 
 
 class Maker:
-    """A graph that grows by one recipe at a time. `x` is its latest value, whose shape at the first batch is `shape`."""
+    """A graph that grows by one recipe at a time. `x` is its latest value, of `shape` at the first batch."""
 
     def __init__(self, seed: int) -> None:
         self.rng, self.g = np.random.default_rng(seed), Graph(Names(["x", "y"]), 0, {})
@@ -216,7 +216,7 @@ def attention(m: Maker, g: Graph, x: str) -> str:
     scores = g.MatMul(m.pick(q, g.Mul(q, 0.7)), m.pick(_transposed(m, k), g.Div(_transposed(m, k), 2.0)))
     for _ in range(m.between(0, 3)):
         mask = m.pick(m.noise(tokens, tokens), m.noise(tokens), g.ReduceMean(x, axes=[-1]))
-        split = g.Reshape(scores, [-1, *m.shape[1:-1], 1, tokens][: len(m.shape) - 2] + [1, tokens, tokens])
+        split = g.Reshape(scores, [-1, *m.shape[1:-2], 1, tokens, tokens])
         between = g.Reshape(g.Add(split, m.noise(tokens, tokens)), g.Shape(scores))
         scores = m.pick(g.Mul(scores, 0.5), g.Add(scores, mask), between)
     weights = g.Softmax(scores, axis=m.pick(-1, -1, -1, -2))

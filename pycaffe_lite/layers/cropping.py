@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -30,7 +29,7 @@ class Crop(Layer):
         parts = [slice(start, start + size) for start, size in zip(itertools.cycle(offsets), sizes)]
         fits = all(part.stop <= size for part, size in zip(parts, blob.shape[axis:]))
         self.require(fits, f"bottom {blob} is too small for {model} at offset {offsets}.")
-        self.region: Any = (..., *parts)
+        self.region = (*[slice(None)] * axis, *parts)
         top[0].reshape(*blob.shape[:axis], *sizes)
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
@@ -60,7 +59,7 @@ class Pad(Layer):
         for size, pads in zip(shape, self.pads):
             least = (0, 1, max(pads) + 1)[param.mode]
             self.require(size >= least or not any(pads), f"bottom {bottom[0]} is too small for the pads {pads}.")
-        self.inside: Any = tuple(slice(before, before + size) for size, (before, _) in zip(shape, self.pads))
+        self.inside = tuple(slice(before, before + size) for size, (before, _) in zip(shape, self.pads))
         top[0].reshape(*(size + sum(pads) for size, pads in zip(shape, self.pads)))
 
     def _borders(self, padded: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -103,7 +102,7 @@ class Cut(Layer):
         fits = len(param.axis) == len(param.start) == len(param.end) == len(steps) and all(steps)
         self.require(fits, "each axis needs a start and an end, and a step other than 0.")
         parts = {bottom[0].axis(axis): slice(*part) for axis, *part in zip(param.axis, param.start, param.end, steps)}
-        self.region: Any = tuple(parts.get(axis, slice(None)) for axis in range(len(shape)))
+        self.region = tuple(parts.get(axis, slice(None)) for axis in range(len(shape)))
         top[0].reshape(*(len(range(size)[part]) for size, part in zip(shape, self.region)))
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:

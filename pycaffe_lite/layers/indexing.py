@@ -11,6 +11,7 @@ from pycaffe_lite.tensor import Shape
 SLICES, ELEMENTS, TUPLES = (caffe_pb2.GatherParameter.Indexing.Value(name) for name in ("SLICES", "ELEMENTS", "TUPLES"))
 LARGEST_INDEX = 1 << 24  # float32 counts exactly this far
 LONG_ROW = 512  # from this length, TopK gains by a call for each row
+_COMBINATIONS: dict[str, np.ufunc] = {"ADD": np.add, "MUL": np.multiply, "MAX": np.maximum, "MIN": np.minimum}
 
 Index = tuple[np.ndarray | slice, ...]
 
@@ -75,9 +76,8 @@ class Gather(Indexing):
         top[0].write(bottom[0].read()[self.index(bottom[1])])
 
     def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
-        dx = np.zeros_like(bottom[0].read())
-        np.add.at(dx, self.index(bottom[1]), top[0].read_diff())
-        bottom[0].write_diff(dx)
+        zeros = np.zeros(bottom[0].shape, np.float32)
+        bottom[0].write_diff(scatter(zeros, self.index(bottom[1]), top[0].read_diff(), "ADD"))
 
 
 def scatter(x: np.ndarray, index: Index, updates: np.ndarray, operation: str) -> np.ndarray:
@@ -86,7 +86,7 @@ def scatter(x: np.ndarray, index: Index, updates: np.ndarray, operation: str) ->
     if operation == "REPLACE":
         y[index] = updates
     else:
-        {"ADD": np.add, "MUL": np.multiply, "MAX": np.maximum, "MIN": np.minimum}[operation].at(y, index, updates)
+        _COMBINATIONS[operation].at(y, index, updates)  # type: ignore[arg-type]
     return y
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import Any
+from types import EllipsisType
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from pycaffe_lite.tensor import Shape
 
 MAX, AVE, STOCHASTIC = (caffe_pb2.PoolingParameter.PoolMethod.Value(name) for name in ("MAX", "AVE", "STOCHASTIC"))
 
+Region = tuple[EllipsisType | slice, ...]
+
 LARGEST_PLANE = 1 << 24  # places are stored as float32, which counts exactly this far
 
 
@@ -26,7 +28,7 @@ def start_draw(total: Value, noise: Value) -> tuple[Value, Value, Value]:
 
 
 def draw(left: Value, y: Value, place: Value, x: Value, here: Value) -> tuple[Value, Value, Value]:
-    """Takes x if the sum so far has not yet passed the drawn share of the window's total."""
+    """Takes x if the sum so far has not yet passed the drawn fraction of the window's total."""
     take = (left >= 0) & (x > 0)
     return left - x, where(take, x, y), where(take, here, place)
 
@@ -127,7 +129,7 @@ class Pooling(Pools):
         self.rounds_up = param.ceil_mode and param.round_mode == param.CEIL and not param.same_pad
         self.require(len(param.pad_end) in (0, 2), "pad_end needs two values: below, and to the right.")
 
-    def _pair(self, param: Any, name: str) -> tuple[int, int]:
+    def _pair(self, param: caffe_pb2.PoolingParameter, name: str) -> tuple[int, int]:
         field = "kernel_size" if name == "kernel" else name
         if not (param.HasField(f"{name}_h") or param.HasField(f"{name}_w")):
             return getattr(param, field), getattr(param, field)
@@ -168,9 +170,9 @@ class Pooling(Pools):
         if (corrections := self._corrections(bottom[0], top[0])) is not None:
             self.kernels.apply(multiply, y, y, corrections)
         if self.method == MAX and self.param.pooling_param.keep_last_window:  # ncnn's maximum of an empty window
-            axes = zip(bottom[0].shape[2:], self.window.pad, self.stride)
-            rows, columns = (-(-(size + pad) // step) for size, pad, step in axes)
-            for outside in y[:, :, rows:], y[..., columns:]:
+            rows, columns = windows_on_image(bottom[0].shape[2:], self.window)
+            above, left = (len(range(size, pad + 1, step)) for size, step, pad in zip(*self.window[:3]))
+            for outside in y[:, :, :above], y[..., :left], y[:, :, rows:], y[..., columns:]:
                 self.kernels.fill(outside, float(np.finfo(np.float32).min))
 
     def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
@@ -178,6 +180,11 @@ class Pooling(Pools):
         if (corrections := self._corrections(bottom[0], top[0])) is not None:
             self.kernels.apply(multiply, dy := self.temporary(*dy.shape), top[0].grads, corrections)
         self.unpool(bottom[0].grads, dy, bottom[0], self.window, self._places(bottom, top, dy))
+
+
+def windows_on_image(image: Shape, window: Window) -> list[int]:
+    """Along each axis, how many windows start before the image ends."""
+    return [-(-(size + pad) // step) for size, pad, step in zip(image, window.pad, window.stride)]
 
 
 def pooled_size(
@@ -215,7 +222,8 @@ class SPP(Pools):
             self.require(fits, f"bottom {bottom[0]} cannot be cut into {bins} x {bins} bins.", "Lower pyramid_height.")
             self.windows.append((window, (images, channels, *pooled_size(tuple(image), window))))
         width = sum(channels * shape[2] * shape[3] for _, shape in self.windows)
-        top[0].reshape(images, width, *[1, 1] * (self.levels == 1))
+        shape = (images, width, 1, 1) if self.levels == 1 else (images, width)
+        top[0].reshape(*shape)
 
     def _levels(self, joined: np.ndarray) -> list[tuple[str, Window, np.ndarray]]:
         levels, start = [], 0
@@ -230,11 +238,11 @@ class SPP(Pools):
             self.pool(y, bottom[0].values, window, self.places(name, bottom[0], y))
 
     def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
-        dx, share = bottom[0].grads, self.temporary(*bottom[0].shape)
+        dx, part = bottom[0].grads, self.temporary(*bottom[0].shape)
         self.kernels.fill(dx, 0)
         for name, window, dy in self._levels(top[0].grads):
-            self.unpool(share, dy, bottom[0], window, self.places(name, bottom[0], dy))
-            self.kernels.apply(add, dx, dx, share)
+            self.unpool(part, dy, bottom[0], window, self.places(name, bottom[0], dy))
+            self.kernels.apply(add, dx, dx, part)
 
 
 MOST_BINS = 1 << 12  # AdaptivePooling makes a kernel call for each
@@ -259,7 +267,7 @@ class AdaptivePooling(Pools):
         parts = [1 if size % count == 0 else count for size, count in zip(x.shape[2:], top[0].shape[2:])]
         self.require(parts[0] * parts[1] <= MOST_BINS, f"{x} to {top[0]} makes more than {MOST_BINS:,} uneven cells.")
 
-    def _parts(self, x: Blob, y: Blob) -> Iterator[tuple[tuple[Any, ...], tuple[Any, ...], Window]]:
+    def _parts(self, x: Blob, y: Blob) -> Iterator[tuple[Region, Region, Window]]:
         """Regions of the bottom and the top that one window relates."""
         for rows, columns in itertools.product(*map(_bins, x.shape[2:], y.shape[2:])):
             source, target, size = zip(rows, columns)
@@ -274,12 +282,12 @@ class AdaptivePooling(Pools):
         self.kernels.fill(bottom[0].grads, 0)
         for i, (source, target, window) in enumerate(self._parts(bottom[0], top[0])):
             dx, dy = bottom[0].grads[source], top[0].grads[target]
-            share = self.temporary(*dx.shape)
-            self.unpool(share, dy, bottom[0], window, self.places(f"places {i}", bottom[0], dy))
-            self.kernels.apply(add, dx, dx, share)
+            part = self.temporary(*dx.shape)
+            self.unpool(part, dy, bottom[0], window, self.places(f"places {i}", bottom[0], dy))
+            self.kernels.apply(add, dx, dx, part)
 
 
-def _bins(size: int, count: int) -> list[tuple[Any, ...]]:
+def _bins(size: int, count: int) -> list[tuple[slice, slice, int]]:
     """Along one axis: a slice of the bottom, a slice of the top, and the window's size."""
     if size % count == 0:
         return [(slice(None), slice(None), size // count)]

@@ -237,11 +237,11 @@ class Resample(Separable):
         """
         param = self.param.resample_param
         real = np.float32 if param.method == param.NEAREST else np.float64
-        i = np.arange(new, dtype=real)
+        i: np.ndarray = np.arange(new, dtype=real)
         if param.grid == param.ALIGNED:
             return i * (old - 1) / max(1, new - 1)
         offset = 0.5 if param.grid == param.HALF_PIXEL else 0
-        above, below = map(real, (self.scales[axis], 1) if param.exact_scale else (new, old))
+        above, below = np.array((self.scales[axis], 1) if param.exact_scale else (new, old), real)
         if param.float_step:
             return (i + offset) * (below / above) - offset
         return (i + offset) / (above / below) - offset

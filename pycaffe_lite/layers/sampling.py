@@ -82,7 +82,7 @@ class GridSample(Layer):
     def _corners(self, bottom: Blobs) -> Iterator[tuple[tuple[np.ndarray, ...], tuple[Tap, ...]]]:
         """Each choice of a tap for every axis, with the index of its pixels in a channels-last array."""
         grid, image = bottom[1].read(), bottom[0].shape[2:]
-        samples = np.indices(grid.shape[:-1], sparse=True)[0]
+        samples = np.arange(len(grid)).reshape(-1, *[1] * len(image))
         for taps in itertools.product(*(self._taps(grid[..., -1 - i], size) for i, size in enumerate(image))):
             yield (samples, *(tap.pixel for tap in taps)), taps
 

@@ -191,7 +191,7 @@ class Resizable:
         builder = self._builder
         inputs = [layer for layer in builder.layers if layer.param.type == "Input"]
         others, builder.layers = builder.layers[len(inputs) :], inputs
-        renamed = {}
+        renamed: dict[str, str] = {}
         for name, blob in self.translation.inputs.items():
             fixed = [] if self._takes_any_batch or name not in self._batched else [0]
             fixed += [] if self._takes_any_image else [axis for axis in self._open[name] if axis]

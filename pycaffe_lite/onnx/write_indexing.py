@@ -57,7 +57,7 @@ def cum_sum(g: Graph, node: Node[Layer], x: str) -> str:
 @writes("NonMaxSuppression")
 def suppression(g: Graph, node: Node[Layer], boxes: str, scores: str) -> str:
     param = node.layer.param.non_max_suppression_param
-    floor = np.float32([param.score_threshold]) if param.HasField("score_threshold") else ""
+    floor = [param.score_threshold] if param.HasField("score_threshold") else ""
     rows = g.NonMaxSuppression(
         boxes, scores, [param.top_k], [param.iou_threshold], floor, center_point_box=int(param.center_size)
     )

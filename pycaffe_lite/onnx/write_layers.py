@@ -15,11 +15,11 @@ from pycaffe_lite.layers.arithmetic import Binary, Eltwise
 from pycaffe_lite.layers.base import Layer
 from pycaffe_lite.layers.batch_norm import BatchNorm
 from pycaffe_lite.layers.concat import BatchTile, Slice, Tile
-from pycaffe_lite.layers.convolution import Convolution, Im2col, per_channel
+from pycaffe_lite.layers.convolution import Convolution, Im2col, Sliding, per_channel
 from pycaffe_lite.layers.cropping import Crop, Pad
 from pycaffe_lite.layers.locally_connected import LocallyConnected
 from pycaffe_lite.layers.normalization import LRN, LayerNorm, Normalize, Standardize
-from pycaffe_lite.layers.pooling import AVE, MAX, SPP, AdaptivePooling, Pooling
+from pycaffe_lite.layers.pooling import AVE, MAX, SPP, AdaptivePooling, Pooling, windows_on_image
 from pycaffe_lite.layers.products import Attention, Embed
 from pycaffe_lite.layers.reduction import Reduce
 from pycaffe_lite.layers.reshaping import DarknetReorg, ShuffleChannel
@@ -72,7 +72,7 @@ def pointwise(g: Graph, node: Node[Pointwise], x: str) -> str:
 
 
 def _slide(
-    g: Graph, node: Node[Convolution], operator: Callable[..., str], x: str, *weights: str | np.ndarray, group: int
+    g: Graph, node: Node[Sliding], operator: Callable[..., str], x: str, *weights: str | np.ndarray, group: int
 ) -> str:
     """ONNX has one axis before the channels, and at least one after them."""
     layer = node.layer
@@ -180,8 +180,12 @@ def _pool(
 def pooling(g: Graph, node: Node[Pooling], x: str) -> str:
     layer = node.layer
     layer.require(len(node.top) == 1, "its second top has no ONNX form.")
-    sizes = node.bottom[0].shape[2:], node.top[0].shape[2:]
-    return _pool(g, x, layer.method, layer.window, *sizes, layer.pad_end, layer.param.pooling_param.divisor)
+    param, image, output = layer.param.pooling_param, node.bottom[0].shape[2:], node.top[0].shape[2:]
+    inside = output
+    if layer.method == MAX and not param.keep_last_window:  # a window past the image gives 0
+        inside = tuple(map(min, output, windows_on_image(image, layer.window)))
+    y = _pool(g, x, layer.method, layer.window, image, inside, layer.pad_end, param.divisor)
+    return y if inside == output else g.pad_image(y, (0, 0), np.subtract(output, inside).tolist())
 
 
 @writes("SPP")
@@ -254,7 +258,7 @@ def batch_tile(g: Graph, node: Node[BatchTile], x: str, samples: str) -> str:
 
 @writes("Crop")
 def crop(g: Graph, node: Node[Crop], x: str, model: str) -> str:
-    _, *region = node.layer.region
+    region = node.layer.region[node.bottom[0].axis(node.layer.param.crop_param.axis) :]
     starts, axes = [part.start for part in region], list(range(-len(region), 0))
     is_fixed = min(g.sizes(node.top[0])[axes[0] :]) >= 0
     ends = [part.stop for part in region] if is_fixed else g.Add(g.Shape(model, start=axes[0]), starts)

@@ -34,7 +34,7 @@ def _sigmoid(x: np.ndarray) -> np.ndarray:
 
 def _binary(param: caffe_pb2.LayerParameter, *xs: np.ndarray) -> np.ndarray:
     settings = param.binary_param
-    a, b = (*xs, settings.scalar)[:2]
+    a, b = xs[0], xs[1] if len(xs) == 2 else np.array(settings.scalar)
     return _BINARY[settings.Operation.Name(settings.operation)](*((b, a) if settings.reverse else (a, b)))
 
 

@@ -53,7 +53,7 @@ class Builder(NetBuilder):
             return x
         return self.frozen(super().add("Parameter", arrays=[x], parameter={"shape": {"dim": x.shape}}))
 
-    def add(self, kind: str, *bottoms: Operand, **settings: Any) -> Any:  # type: ignore[override]
+    def add(self, kind: str, *bottoms: Operand, **settings: Any) -> Any:
         return super().add(kind, *map(self.blob, bottoms), **settings)
 
     def affine(self, x: Operand, scale: float = 1, shift: float = 0, power: float = 1) -> str:

@@ -36,7 +36,7 @@ def resize(s: Builder, op: Operation, x: Operand, *operands: Operand | None) -> 
     wanted: list[float] = list(unchanged)  # each axis's size, or its factor
     for axis, value in zip(op.get("axes", range(len(old))), sizes or scales, strict=True):
         wanted[axis] = value
-    exact = np.array(wanted) if sizes else np.float32(old) * np.float32(wanted)
+    exact = np.array(wanted) if sizes else np.multiply(old, wanted, dtype=np.float32)
     new = exact.astype(int).tolist()
     op.require(min(new) > 0, f"it resizes {tuple(old)} to nothing.")
     if new == old:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pycaffe_lite.interchange.builder import pairs, window_fields
 from pycaffe_lite.kernels.geometry import Window
 from pycaffe_lite.layers.convolution import pad_needed, same_pads
+from pycaffe_lite.layers.pooling import windows_on_image
 from pycaffe_lite.onnx.operators.builder import Builder, given, reads
 from pycaffe_lite.onnx.operators.operation import Operand, Operation
 from pycaffe_lite.proto import caffe_pb2
@@ -62,8 +63,8 @@ def _pool_images(s: Builder, op: Operation, x: Operand, window: Window, after: S
         settings["divisor"] = "IMAGE"
     y = s.add("Pooling", x, pooling=settings)
     # ONNX drops a last window that starts past the image. Caffe does so only if there is a pad.
-    for axis, (size, pad, step) in enumerate(zip(image, before, window.stride), 2):
-        if (s.shape(y)[axis] - 1) * step >= size + pad:
+    for axis, count in enumerate(windows_on_image(image, window), 2):
+        if s.shape(y)[axis] > count:
             y = s.cut(y, axis, 0, -1)
     return y
 
