@@ -1,18 +1,28 @@
-"""Numbers only: no protobuf and no blobs. Each back end offers the same functions."""
+"""Numbers only: no protobuf and no blobs. Each back end implements `interface.Backend`."""
 
 import functools
-import importlib
 from types import ModuleType
 
-gpu: ModuleType | None = None  # the CUDA back end, while nets run on it
+from pycaffe_lite.kernels.interface import Backend, GpuBackend
+
+gpu: GpuBackend | None = None  # the CUDA back end, while nets run on it
 mode = object()  # replaced when nets move to another device, which ends the life of every recorded program
 
 
 @functools.cache
 def on_cpu() -> ModuleType:
     """Imported on first use, so that working out shapes needs no numba."""
-    return importlib.import_module("pycaffe_lite.kernels.cpu")
+    from pycaffe_lite.kernels import cpu
+
+    return cpu
 
 
-def backend() -> ModuleType:
-    return gpu or on_cpu()
+@functools.cache
+def _cpu_backend() -> Backend:
+    from pycaffe_lite.kernels import cpu
+
+    return cpu
+
+
+def backend() -> Backend:
+    return gpu or _cpu_backend()

@@ -3,13 +3,14 @@
 import contextlib
 import math
 from collections.abc import Callable, Iterator, Sequence
+from types import MethodType
 
 import numpy as np
 
 from pycaffe_lite.kernels import backend
 from pycaffe_lite.kernels.recording import Result, state
+from pycaffe_lite.kernels.scalar import Arrays
 
-Arrays = np.ndarray | Sequence[np.ndarray]
 Allocator = Callable[[tuple[int, ...]], np.ndarray]
 Copier = Callable[[np.ndarray, np.ndarray], None]
 
@@ -53,7 +54,9 @@ def derive(make: Callable[..., Result], *sources: object) -> Result:
     assert not getattr(make, "__closure__", None)
     if not state.recorder:
         return make(backend().allocate, *sources)
-    key = make, *((address(x), x.shape, x.strides) if isinstance(x, np.ndarray) else x for x in sources)
+    # A method's object is named by its id, since it may own the results.
+    function = (make.__func__, id(make.__self__)) if isinstance(make, MethodType) else make
+    key = function, *((address(x), x.shape, x.strides) if isinstance(x, np.ndarray) else x for x in sources)
     return state.recorder.derive(key, lambda allocator: make(allocator, *sources))
 
 

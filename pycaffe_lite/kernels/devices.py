@@ -1,5 +1,6 @@
 """Choosing where nets run. The choice is the whole process's, and nets that exist already follow it."""
 
+from pycaffe_lite.kernels.interface import GpuBackend
 import functools
 import importlib
 from typing import TYPE_CHECKING
@@ -46,9 +47,11 @@ def use(device: "Device | None") -> None:
     """Moves all nets to a device from `open_gpu`, or with None to the CPU."""
     global _current
     if device is not _current:
-        cuda = importlib.import_module("pycaffe_lite.kernels.cuda")
+        from pycaffe_lite.kernels import cuda
+
         cuda.move_to(device)
-        _current, kernels.gpu = device, cuda if device else None
+        backend: GpuBackend = cuda
+        _current, kernels.gpu = device, backend if device else None
         kernels.mode = Clock.now = object()
 
 

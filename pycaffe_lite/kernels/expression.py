@@ -4,6 +4,7 @@ An expression holds only what its results depend on, so it also shows which inpu
 compiled code exactly, whoever wrote the formula.
 """
 
+import dataclasses
 import functools
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple, TypeVar
@@ -36,7 +37,8 @@ class Instruction(NamedTuple):
     number: int = 0
 
 
-class Expression(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Expression:
     instructions: tuple[Instruction, ...]
     results: tuple[int, ...]
 

@@ -1,17 +1,19 @@
 """Kernel calls run at once or, inside `Recorder.recording`, join a program that can be replayed without Python."""
 
-import contextlib
 import math
 import threading
-from collections.abc import Callable, Hashable, Iterator
-from typing import Any, TypeVar
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from pycaffe_lite.kernels import backend
 
+if TYPE_CHECKING:
+    from pycaffe_lite.kernels.interface import Program
+
 Result = TypeVar("Result")
-Derived = dict[Hashable, tuple[Any, Any]]  # key -> (the program that refreshes the result, the result)
+Derived = dict[Hashable, tuple["Program", Any]]  # key -> (the program that refreshes the result, the result)
 
 FIRST_WORKSPACE = 1 << 24  # floats; pages that are never touched cost nothing
 
@@ -23,24 +25,18 @@ class Recorder:
         self.program: Any = None
         self.derived: Derived | None = None
         self._workspace: np.ndarray | None = None
-        self._used = 0
+        self.used = 0
 
-    @contextlib.contextmanager
-    def recording(self, program: Any, derived: Derived | None = None) -> Iterator[None]:
+    def recording(self, program: "Program", derived: Derived | None = None) -> "_Switch":
         """Adds the block's kernel calls to `program`. Its temporaries live until the block ends."""
-        outer = state.recorder, self.program, self.derived, self._used
-        state.recorder, self.program, self.derived = self, program, derived
-        try:
-            yield
-        finally:
-            state.recorder, self.program, self.derived, self._used = outer
+        return _Switch(self, program, derived)
 
     def temporary(self, shape: tuple[int, ...]) -> np.ndarray:
         count = math.prod(shape)
-        start, self._used = self._used, self._used + (count + 31) // 16 * 16
-        if self._workspace is None or self._used > self._workspace.size:
+        start, self.used = self.used, self.used + (count + 31) // 16 * 16
+        if self._workspace is None or self.used > self._workspace.size:
             # Earlier programs keep the old workspace alive; doubling bounds that waste.
-            self._workspace = backend().allocate((max(FIRST_WORKSPACE, 2 * self._used),))
+            self._workspace = backend().allocate((max(FIRST_WORKSPACE, 2 * self.used),))
         return self._workspace[start : start + count].reshape(shape)
 
     def derive(self, key: Hashable, compute: Callable[[Callable[..., np.ndarray]], Result]) -> Result:
@@ -62,14 +58,28 @@ class _State(threading.local):
 state = _State()
 
 
-@contextlib.contextmanager
-def paused() -> Iterator[None]:
+class _Switch:
+    """Not a generator: one that Ctrl-C left suspended would restore the state whenever it was collected."""
+
+    def __init__(self, recorder: Recorder | None, program: "Program | None", derived: Derived | None) -> None:
+        self._recorder, self._inner = recorder, (program, derived)
+
+    def __enter__(self) -> None:
+        self._outer = state.recorder
+        if recorder := self._recorder:
+            self._saved = recorder.program, recorder.derived, recorder.used
+            recorder.program, recorder.derived = self._inner
+        state.recorder = recorder
+
+    def __exit__(self, *error: object) -> None:
+        state.recorder = self._outer
+        if recorder := self._recorder:
+            recorder.program, recorder.derived, recorder.used = self._saved
+
+
+def paused() -> _Switch:
     """Runs the block's kernel calls at once, even in the middle of a recording."""
-    outer, state.recorder = state.recorder, None
-    try:
-        yield
-    finally:
-        state.recorder = outer
+    return _Switch(None, None, None)
 
 
 def weights_change() -> bool:

@@ -4,12 +4,13 @@ A formula uses `+ - * /`, comparisons, `&`, `|`, `abs` and the functions below. 
 numpy values; compiled, it computes in float32 whatever literals it holds.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
 Value = Any  # a number, an array, or a register of them
+Arrays = np.ndarray | Sequence[np.ndarray]
 Formula = Callable[..., Value]
 Function = TypeVar("Function", bound=Formula)
 

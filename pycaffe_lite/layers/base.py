@@ -4,13 +4,14 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 from types import TracebackType
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from pycaffe_lite import kernels
 from pycaffe_lite.blob import Blob, BlobVec
 from pycaffe_lite.errors import CaffeError
+from pycaffe_lite.kernels.interface import Backend
 from pycaffe_lite.layers.fillers import make_filler
 from pycaffe_lite.proto import caffe_pb2
 from pycaffe_lite.support import paths, seeds
@@ -96,7 +97,7 @@ class Layer(UserLayer):
         self.go_to_pass(0)
 
     @property
-    def kernels(self) -> Any:
+    def kernels(self) -> Backend:
         return kernels.backend()
 
     def has_gradient(self, bottom_index: int) -> bool:

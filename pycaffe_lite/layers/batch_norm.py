@@ -116,8 +116,8 @@ class Normalization(Elementwise):
     def channel_affine(self) -> tuple[np.ndarray, np.ndarray]:
         self.prepare([])
         gain, bias = self.kernels.temporary((2, self.channels))
-        vectors = [blob.values.reshape(-1) for blob in self.operands([])]
-        self.kernels.apply(as_affine, (gain, bias), *[*vectors, 1.0, 0.0][:4])
+        vectors: list[Vector] = [blob.values.reshape(-1) for blob in self.operands([])]
+        self.kernels.apply(as_affine, (gain, bias), *vectors, *(() if self.affine else (1.0, 0.0)))
         return gain, bias
 
     def prepare(self, bottom: Blobs) -> None:

@@ -168,7 +168,10 @@ class Composition:
                 layer.prepare(member.bottom)
 
     def forward_formula(self) -> Composed:
-        return Composed(*trace_loads(lambda load: self._results(load)[-1:]))
+        def top(load: Loader) -> list[Value]:
+            return self._results(load)[-1:]
+
+        return Composed(*trace_loads(top))
 
     def _constants(self, load: Loader, layer: Elementwise) -> list[Value]:
         numbers = enumerate(layer.arguments)

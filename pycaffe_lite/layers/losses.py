@@ -301,7 +301,8 @@ class InfogainLoss(ClassLoss):
         k, shape, matrix = self.kernels, bottom[0].shape, bottom[2] if len(bottom) == 3 else self.matrix
         one_hots, rows = k.temporary((2, *shape[: self.axis], *shape[self.axis + 1 :], self.classes))
         k.apply(counted_one_hot, np.moveaxis(one_hots, -1, self.axis), *self.labels(bottom), self.ignored)
-        k.matrix_product(*(a.reshape(-1, self.classes) for a in (rows, one_hots, k.dense(matrix.values))))
+        c, a, b = (each.reshape(-1, self.classes) for each in (rows, one_hots, k.dense(matrix.values)))
+        k.matrix_product(c, a, b)
         return np.moveaxis(rows, -1, self.axis)
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:

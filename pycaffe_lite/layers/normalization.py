@@ -250,7 +250,7 @@ class LayerNorm(Layer):
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         k, x, y = self.kernels, self._last(bottom[0].values), self._last(top[0].values)
-        gain, bias = [k.dense(blob.values).reshape(-1) for blob in self.blobs] or [None, None]
+        gain, bias = (k.dense(blob.values).reshape(-1) for blob in self.blobs) if self.blobs else (None, None)
         if len(self.axes) == 1:
             k.layer_norm(y, x, gain, bias, self.param.layer_norm_param.eps)
         elif x.size:

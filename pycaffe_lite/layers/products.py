@@ -150,7 +150,8 @@ class MatMul(Layer):
         return [array.mT if flag else array for array, flag in zip(arrays, self.transposed)]
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
-        self.kernels.matrix_product(top[0].values, *self._oriented(blob.values for blob in bottom))
+        a, b = self._oriented(blob.values for blob in bottom)
+        self.kernels.matrix_product(top[0].values, a, b)
 
     def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
         (a, b), (da, db) = self._oriented(blob.values for blob in bottom), self._oriented(blob.grads for blob in bottom)

@@ -10,7 +10,7 @@ import numpy as np
 
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats.prototxt import read_net
-from pycaffe_lite.plan.rules import filter_layers
+from pycaffe_lite.plan.layer_filter import filter_layers
 from pycaffe_lite.proto import caffe_pb2
 
 BOX_DECODING = ("PriorBox", "DetectionOutput")  # the peers lack these, so a detector is timed up to its heads

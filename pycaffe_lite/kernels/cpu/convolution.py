@@ -10,7 +10,7 @@ from pycaffe_lite.kernels.cpu import depthwise, depthwise_gradient, direct, wino
 from pycaffe_lite.kernels.cpu.elementwise import apply, fill
 from pycaffe_lite.kernels.cpu.epilogue import can_attach
 from pycaffe_lite.kernels.cpu.layout import as_pixels, copy, writing
-from pycaffe_lite.kernels.cpu.target import LANES
+from pycaffe_lite.kernels.cpu.target import LANES, WEIGHT_FETCH_COST
 from pycaffe_lite.kernels.formulas import add as plus
 from pycaffe_lite.kernels.geometry import PLAIN, Finish, Window
 
@@ -18,8 +18,10 @@ WINOGRAD_TILES = {3: (2, 4), 5: (2, 4)}  # kernel size -> sizes of the output ti
 
 
 def _is_depthwise(weights: np.ndarray, groups: int) -> bool:
-    """Each group has one input, and too few outputs to fill the register tile's vectors."""
-    return weights.ndim == 4 and groups > 1 and weights.shape[1] == 1 and len(weights) <= groups * LANES // 2
+    """Each group has too few outputs to fill the register tile's vectors: from one input, or from as many."""
+    outputs, inputs = len(weights) // groups, weights.shape[1]
+    is_small = inputs == 1 or (inputs == outputs and LANES % inputs == 0)
+    return weights.ndim == 4 and groups > 1 and is_small and outputs <= LANES // 2
 
 
 def _repeated(x: np.ndarray, channels: int) -> np.ndarray:
@@ -49,8 +51,8 @@ def _winograd_tile(result: np.ndarray, depth: int, window: Window, groups: int) 
         return 0
     images, height, width, channels = result.shape
     vectors, depth_vectors = ceil_div(channels, LANES), ceil_div(depth, LANES)
-    # In vector multiplications. Fetching a vector of weights from memory takes as long as about 20.
-    fetch = 20 if depth * channels > 1 << 14 else 4
+    # In vector multiplications.
+    fetch = WEIGHT_FETCH_COST if depth * channels > 1 << 14 else 4
     costs = {0: (images * height * width + fetch) * r * r * depth * vectors}
     for m in WINOGRAD_TILES.get(r, ()):
         n, tiles = m + r - 1, images * ceil_div(height, m) * ceil_div(width, m)

@@ -1,8 +1,13 @@
-"""2-D convolution in which each channel has a filter of its own. Images are (N, H, W, C) with a pitch."""
+"""2-D convolution in which each channel has a filter of its own, or one over a group of a few channels.
+
+Images are (N, H, W, C) with a pitch, and weights (C, height, width, members of a group). A vector holds whole groups,
+and is permuted once for each member, so that every lane has that member of its own group.
+"""
 
 import functools
 import itertools
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -20,32 +25,35 @@ from pycaffe_lite.kernels.cpu.layout import copy
 from pycaffe_lite.kernels.cpu.matmul import split
 from pycaffe_lite.kernels.cpu.program import launch, table
 from pycaffe_lite.kernels.cpu.simd import Floats, Ints, Vector, given, load, prefetch, primitive, splat
-from pycaffe_lite.kernels.cpu.target import LANES
+from pycaffe_lite.kernels.cpu.target import CACHED_IMAGE_FLOATS, LANES
 from pycaffe_lite.kernels.geometry import Finish, Window
 
 BLOCK, LONGEST_SPAN = 8, 7  # outputs of a row, and taps of a row, that are in registers together
-CACHED_FLOATS = 1 << 19  # images smaller than this need no prefetching
+BLOCK_WORDS = 5
 Taps = tuple[tuple[int, int], ...]  # (source index, tap number)
 
 
-def axis_taps(target: int, sources: int, window: Window, axis: int, turned: bool) -> Taps:
-    """What one index along an axis reads. Turned round, an input index reads the outputs whose windows hold it."""
-    stride, pad, dilation = window.stride[axis], window.pad[axis], window.dilation[axis]
+def _row_taps(target: int, sources: int, window: Window, turned: bool) -> Taps:
+    """The rows that one row reads. Turned round, an input row reads the outputs whose windows hold it."""
+    size, stride, pad, dilation = (values[0] for values in window)
     if turned:
-        found = [(divmod(target + pad - k * dilation, stride), k) for k in range(window.size[axis])]
+        found = [(divmod(target + pad - k * dilation, stride), k) for k in range(size)]
         return tuple((source, k) for (source, rest), k in found if not rest and 0 <= source < sources)
-    indices = [(target * stride - pad + k * dilation, k) for k in range(window.size[axis])]
+    indices = [(target * stride - pad + k * dilation, k) for k in range(size)]
     return tuple((source, k) for source, k in indices if 0 <= source < sources)
-
-
-def tap_entry(taps: Taps, size: int) -> list[int]:
-    """Their count, then the taps, padded to the most that there can be."""
-    return [len(taps), *itertools.chain(*taps), *[0, 0] * (size - len(taps))]
 
 
 @functools.lru_cache(256)
 def row_table(height: int, x_height: int, window: Window, turned: bool) -> np.ndarray:
-    return table([tap_entry(axis_taps(i, x_height, window, 0, turned), window.size[0]) for i in range(height)])
+    """For each row: the count of its taps, then the taps, padded to the most that there can be."""
+    rows = (_row_taps(i, x_height, window, turned) for i in range(height))
+    return table([[len(taps), *itertools.chain(*taps), *[0, 0] * (window.size[0] - len(taps))] for taps in rows])
+
+
+@functools.cache
+def member_lanes(members: int) -> np.ndarray:
+    """For each member, the lane from which each lane takes it: integers, passed as floats."""
+    return (np.arange(LANES) // members * members + np.arange(members)[:, None]).astype(np.int32).view(np.float32)
 
 
 class Walk(NamedTuple):
@@ -56,10 +64,11 @@ class Walk(NamedTuple):
     gap: int
     stride: int
     tap_step: int
+    span: int
 
 
 @functools.lru_cache(256)
-def _walk(width: int, window: Window, turned: bool) -> Walk:
+def walk_of(width: int, window: Window, turned: bool) -> Walk:
     size, stride, pad, dilation = (values[1] for values in window)
     common, blocks = math.gcd(stride, dilation), []
     spacing = dilation // common * (stride if turned else 1)
@@ -71,20 +80,38 @@ def _walk(width: int, window: Window, turned: bool) -> Walk:
             column = (first + pad - tap * dilation) // stride if turned else first * stride - pad
             blocks.append((first, end - start, column, tap, len(taps)))
     if turned:
-        return Walk(table(blocks), spacing, dilation // common, 1, -stride // common)
-    return Walk(table(blocks), spacing, dilation, stride // common, 1)
+        span = min(LONGEST_SPAN, ceil_div(size, stride // common))
+        return Walk(table(blocks), spacing, dilation // common, 1, -stride // common, span)
+    return Walk(table(blocks), spacing, dilation, stride // common, 1, min(LONGEST_SPAN, size))
 
 
 @inline
-def _fetch(start: Floats, floats: int) -> Floats:
+def fetch(start: Floats, floats: int) -> Floats:
     """Windows hop between rows, which hides from the processor that the next row will be read from end to end."""
     for i in range(0, floats, 16):
         prefetch(start + i)
     return start + floats
 
 
+def each_input(
+    builder: Builder, span: int, stride: int, row: Code, at: Code, step: Code, end: Code, lanes: Code,
+    picks: Code | None,
+) -> Iterator[tuple[Code, list[tuple[int, int]]]]:  # fmt: skip
+    """Each input that a block reads from a row, with the outputs and taps that use it.
+
+    Inputs lie `step` apart from row[at] on. Those outside 0 to `end` are padding, and the caller's code is skipped.
+    """
+    order = picks and builder.bitcast(emit.load(builder, picks, 0), emit.INTEGERS)
+    for column in sorted({output * stride + t for output in range(BLOCK) for t in range(span)}):
+        place = builder.add(at, builder.mul(I64(column), step))
+        with cgutils.if_likely(builder, builder.icmp_unsigned("<", place, end)):
+            x = emit.load(builder, row, place, lanes)
+            uses = [(output, column - output * stride) for output in range(BLOCK)]
+            yield emit.permute(builder, x, order) if order else x, [use for use in uses if 0 <= use[1] < span]
+
+
 @functools.cache
-def _kernel(span: int, stride: int) -> Kernel:
+def _kernel(span: int, stride: int, is_grouped: bool) -> Kernel:
     """A block's sums stay in registers, and each input is loaded once for all of the `span` taps that use it."""
     Sums = types.UniTuple(Vector, BLOCK)
 
@@ -92,28 +119,21 @@ def _kernel(span: int, stride: int) -> Kernel:
     def start(builder: Builder, bias: Code) -> Code:
         return cgutils.pack_array(builder, [bias] * BLOCK)
 
-    @primitive(Sums, Sums, Floats, int, int, int, Floats, int, int, int)
+    @primitive(Sums, Sums, Floats, int, int, int, Floats, Floats, int, int, int)
     def add_row(
-        builder: Builder, sums: Code, row: Code, at: Code, step: Code, end: Code,
+        builder: Builder, sums: Code, row: Code, at: Code, step: Code, end: Code, picks: Code,
         weights: Code, weight_step: Code, taps: Code, lanes: Code,
     ) -> Code:  # fmt: skip
-        """Inputs lie `step` apart from row[at] on. Those outside 0 to `end` are padding."""
-        totals = [cgutils.alloca_once_value(builder, total) for total in cgutils.unpack_tuple(builder, sums)]
-        counts = (builder.select(builder.icmp_signed("<", I64(t), taps), lanes, I64(0)) for t in range(span))
-        filters = [emit.load(builder, weights, builder.mul(I64(t), weight_step), n) for t, n in enumerate(counts)]
-        for column in sorted({output * stride + t for output in range(BLOCK) for t in range(span)}):
-            place = builder.add(at, builder.mul(I64(column), step))
-            with cgutils.if_likely(builder, builder.icmp_unsigned("<", place, end)):
-                x = emit.load(builder, row, place, lanes)
-                for output, total in enumerate(totals):
-                    if 0 <= (t := column - output * stride) < span:
-                        builder.store(emit.multiply_add(builder, x, filters[t], builder.load(total)), total)
+        totals = [emit.variable(builder, total) for total in cgutils.unpack_tuple(builder, sums)]
+        filters = emit.load_some(builder, weights, weight_step, span, taps, lanes)
+        for x, uses in each_input(builder, span, stride, row, at, step, end, lanes, picks if is_grouped else None):
+            for output, t in uses:
+                builder.store(emit.multiply_add(builder, x, filters[t], builder.load(totals[output])), totals[output])
         return cgutils.pack_array(builder, [builder.load(total) for total in totals])
 
     @primitive(Sums, Sums, Floats, int, int, int)
     def add_pixels(builder: Builder, sums: Code, addend: Code, step: Code, count: Code, lanes: Code) -> Code:
-        counts = (builder.select(builder.icmp_signed("<", I64(i), count), lanes, I64(0)) for i in range(BLOCK))
-        pixels = (emit.load(builder, addend, builder.mul(I64(i), step), n) for i, n in enumerate(counts))
+        pixels = emit.load_some(builder, addend, step, BLOCK, count, lanes)
         return cgutils.pack_array(builder, list(map(builder.fadd, cgutils.unpack_tuple(builder, sums), pixels)))
 
     @primitive(None, Sums, Floats, int, int, int, Vector, Vector)
@@ -126,7 +146,7 @@ def _kernel(span: int, stride: int) -> Kernel:
 
     def depthwise(
         job: int, scratch: Floats, lines: int, job_lines: int, rows: Ints, blocks: Ints, block_count: int,
-        spacing: int, gap: int, tap_step: int, size_y: int, size_x: int,
+        spacing: int, gap: int, tap_step: int, size_y: int, size_x: int, members: int, picks: Floats,
         x: Floats, x_height: int, x_width: int, x_pitch: int, weights: Floats, channels: int,
         y: Floats, height: int, width: int, y_pitch: int,
         bias: Floats, addend: Floats, addend_pitch: int, slope: float, ceiling: float, epilogue: Ints,
@@ -138,19 +158,22 @@ def _kernel(span: int, stride: int) -> Kernel:
             row, image = rows + line % height * (1 + 2 * size_y), x + line // height * x_height * x_row
             x_next, y_next = x + (line + 2) * x_height * x_width // height * x_pitch, y + (line + 1) * width * y_pitch
             for b in range(block_count):
-                block = blocks + 5 * b
+                block = blocks + BLOCK_WORDS * b
                 pixel, count, column, first_tap, taps = line * width + block[0], block[1], block[2], block[3], block[4]
                 for c in range(0, channels, LANES):
                     lanes = channels - c
-                    x_next, y_next = _fetch(x_next, x_ahead), _fetch(y_next, y_ahead)
+                    x_next, y_next = fetch(x_next, x_ahead), fetch(y_next, y_ahead)
                     sums = start(load(bias, c, lanes) if given(bias) else splat(0))
                     for t in range(0, taps, span):
                         for i in range(row[0]):
-                            filters = weights + ((row[2 + 2 * i] * size_x + first_tap + t * tap_step) * padded + c)
-                            sums = add_row(
-                                sums, image + (row[1 + 2 * i] * x_row + c), (column + t * gap) * x_pitch,
-                                gap * x_pitch, x_row, filters, tap_step * padded, taps - t, lanes,
-                            )  # fmt: skip
+                            tap = row[2 + 2 * i] * size_x + first_tap + t * tap_step
+                            for j in range(members if is_grouped else 1):
+                                sums = add_row(
+                                    sums, image + (row[1 + 2 * i] * x_row + c), (column + t * gap) * x_pitch,
+                                    gap * x_pitch, x_row, picks + j * LANES,
+                                    weights + ((tap * members + j) * padded + c), tap_step * members * padded,
+                                    taps - t, lanes,
+                                )  # fmt: skip
                     if given(addend):
                         sums = add_pixels(
                             sums, addend + (pixel * addend_pitch + c), spacing * addend_pitch, count, lanes
@@ -159,25 +182,30 @@ def _kernel(span: int, stride: int) -> Kernel:
             if given(epilogue):
                 run_loop(epilogue, line * width, width, 0, channels)
 
-    return Kernel(depthwise, (span, stride))
+    return Kernel(depthwise, (span, stride, is_grouped))
 
 
-def _by_tap(allocator: Allocator, weights: np.ndarray, gain: np.ndarray | None) -> np.ndarray:
-    result = allocator((weights[0].size, ceil_div(len(weights), LANES) * LANES))
-    copy(result[:, : len(weights)], with_gain(weights, gain).reshape(len(weights), -1).T)
+def _by_tap(allocator: Allocator, weights: np.ndarray, gain: np.ndarray | None, turned: bool) -> np.ndarray:
+    """As (tap, member, channel). Turned round, each group's inputs and outputs change places."""
+    channels, members = len(weights), weights.shape[-1]
+    result = allocator((weights[0].size // members, members, ceil_div(channels, LANES) * LANES))
+    by_group = with_gain(weights, gain).reshape(-1, members, len(result), members)
+    target = result[..., :channels].reshape(len(result), members, -1, members)
+    copy(target, by_group.transpose(2, 1, 0, 3) if turned else by_group.transpose(2, 3, 0, 1))
     return result
 
 
 def _run(y: np.ndarray, x: np.ndarray, weights: np.ndarray, window: Window, finish: Finish, turned: bool) -> None:
-    images, height, width, channels = y.shape
-    walk, filters = _walk(width, window, turned), derive(_by_tap, weights, finish.gain)
+    (images, height, width, channels), members = y.shape, weights.shape[-1]
+    walk, filters = walk_of(width, window, turned), derive(_by_tap, weights, finish.gain, turned)
     epilogue, held = epilogue_loop(finish)
-    span, job_lines = min(LONGEST_SPAN, ceil_div(window.size[1], abs(walk.tap_step))), ceil_div(4096, width * channels)
-    each_block = width * LANES // len(walk.blocks) * (x.size + y.size > CACHED_FLOATS)
+    job_lines = ceil_div(4096, width * channels)
+    each_block = width * LANES // len(walk.blocks) if x.size + y.size > CACHED_IMAGE_FLOATS else 0
     launch(
-        _kernel(span, walk.stride), ceil_div(images * height, job_lines), images * height, job_lines,
+        _kernel(walk.span, walk.stride, members > 1), ceil_div(images * height, job_lines), images * height, job_lines,
         row_table(height, x.shape[1], window, turned), walk.blocks, len(walk.blocks), walk.spacing, walk.gap,
-        walk.tap_step, *window.size, x, *x.shape[1:3], pitch(x), filters, channels, y, height, width, pitch(y),
+        walk.tap_step, *window.size, members, member_lanes(members), x, *x.shape[1:3], pitch(x), filters, channels,
+        y, height, width, pitch(y),
         finish.bias, finish.addend, 0 if finish.addend is None else pitch(finish.addend), *finish.rectifier,
         epilogue, each_block * x.size // y.size, each_block, holding=held,
     )  # fmt: skip

@@ -5,17 +5,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pycaffe_lite.kernels.arrays import Arrays, as_list, ceil_div, merged_axes, require_type, temporary
+from pycaffe_lite.kernels.arrays import as_list, ceil_div, merged_axes, require_type, temporary
 from pycaffe_lite.kernels.cpu.compiler import kernel
 from pycaffe_lite.kernels.cpu.formula_loop import ADDRESS, OPERAND_WORDS, Operand, loop_table, run_loop
 from pycaffe_lite.kernels.cpu.program import launch, table
 from pycaffe_lite.kernels.cpu.simd import Floats, Ints, as_ints
-from pycaffe_lite.kernels.cpu.target import LANES
+from pycaffe_lite.kernels.cpu.target import JOB_ELEMENTS, LANES
 from pycaffe_lite.kernels.expression import trace
 from pycaffe_lite.kernels.formulas import identity
-from pycaffe_lite.kernels.scalar import Formula
+from pycaffe_lite.kernels.scalar import Arrays, Formula
 
-JOB_SIZE = 1 << 14  # elements
 # A row of the table of axes. Then come each operand's step from element to element, and from job to job.
 SIZE, CHUNK, STEPS = range(3)
 
@@ -50,7 +49,7 @@ def _elementwise(job: int, scratch: Floats, loop: Ints, operands: int, axes: Int
 
 def _chunks(sizes: list[int], summed: list[bool], split_sums: bool) -> list[int]:
     """How much of each axis one job takes. Threads play no part, so that sums do not depend on their number."""
-    chunks, room = [], JOB_SIZE
+    chunks, room = [], JOB_ELEMENTS
     for size, is_summed in zip(sizes, summed):
         least = (64 if split_sums else size) if is_summed else 1
         chunks.append(min(size, max(room, least)))

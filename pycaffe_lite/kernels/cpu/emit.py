@@ -3,14 +3,16 @@
 import contextlib
 import math
 from collections.abc import Callable, Iterator, Sequence
+from typing import TypeAlias
 
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
-from pycaffe_lite.kernels.cpu.target import HAS_CHEAP_MASKS, LANES
+from pycaffe_lite.kernels.cpu.target import HAS_CHEAP_MASKS, LANES, PERMUTE_INSTRUCTION
 
-Builder, Code = ir.IRBuilder, ir.Value
+Builder: TypeAlias = ir.IRBuilder
+Code: TypeAlias = ir.Value
 
 I32, I64, FLOAT = ir.IntType(32), ir.IntType(64), ir.FloatType()
 VECTOR, INTEGERS, MASK = (ir.VectorType(element, LANES) for element in (FLOAT, I32, ir.IntType(1)))
@@ -115,6 +117,23 @@ def store(builder: Builder, pointer: Code, index: Code | int, value: Code, count
             call(builder, *masked)
 
 
+def load_some(builder: Builder, pointer: Code, step: Code, most: int, count: Code, lanes: Code) -> list[Code]:
+    """`most` vectors that lie `step` apart. Those from `count` on are not read, and are zero."""
+    counts = (builder.select(builder.icmp_signed("<", I64(i), count), lanes, I64(0)) for i in range(most))
+    return [load(builder, pointer, builder.mul(I64(i), step), n) for i, n in enumerate(counts)]
+
+
+def permute(builder: Builder, vector: Code, picks: Code) -> Code:
+    """Lane i of the result is lane picks[i] of the vector."""
+    if PERMUTE_INSTRUCTION:
+        return call(builder, PERMUTE_INSTRUCTION, VECTOR, vector, picks)
+    result = vector
+    for lane in map(I32, range(LANES)):
+        picked = builder.extract_element(vector, builder.extract_element(picks, lane))
+        result = builder.insert_element(result, picked, lane)
+    return result
+
+
 def prefetch(builder: Builder, pointer: Code, locality: int = 2) -> None:
     """Locality 3 asks for the first-level cache, 2 for the second. Any address is safe."""
     call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(locality), I32(1))
@@ -122,7 +141,7 @@ def prefetch(builder: Builder, pointer: Code, locality: int = 2) -> None:
 
 def opaque(builder: Builder, index: Code) -> Code:
     """Hides how an index advances, so that LLVM keeps it and does not step a pointer for each of its uses instead."""
-    return builder.asm(ir.FunctionType(I64, [I64]), "", "=r,0", [index], side_effect=False)
+    return builder.asm(ir.FunctionType(index.type, [index.type]), "", "=r,0", [index], side_effect=False)
 
 
 def across(builder: Builder, value: Code, combine: Callable[[Code, Code], Code]) -> Code:

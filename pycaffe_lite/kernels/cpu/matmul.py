@@ -14,14 +14,15 @@ from pycaffe_lite.kernels.cpu.epilogue import epilogue_loop
 from pycaffe_lite.kernels.cpu.formula_loop import run_loop
 from pycaffe_lite.kernels.cpu.layout import copy
 from pycaffe_lite.kernels.cpu.program import launch, table
-from pycaffe_lite.kernels.cpu.simd import Floats, Ints, absent, call, given, load, offset_if_given, store
-from pycaffe_lite.kernels.cpu.target import LANES, THREADS
+from pycaffe_lite.kernels.cpu.simd import Floats, Ints, absent, call, given, load, offset_if_given, splat, store
+from pycaffe_lite.kernels.cpu.sparse_tile import density, panels_together, sparse_tile
+from pycaffe_lite.kernels.cpu.target import CACHED_OPERAND_FLOATS, JOB_PRODUCTS, LANES, SPARSE_DENSITY, THREADS
 from pycaffe_lite.kernels.cpu.tile import multiply_panel, panel_width
 from pycaffe_lite.kernels.formulas import identity
 from pycaffe_lite.kernels.geometry import PLAIN, Finish
+from pycaffe_lite.kernels.scalar import Value
 
-CACHE_FLOATS = 96 << 10  # what one operand may take of a core's second-level cache
-JOB_PRODUCTS = 1 << 17  # a job with fewer multiplications is not worth handing to another thread
+SPARSE_ROWS, SPARSE_DEPTH = 256, 48  # the most rows of one call, and the least depth that pays
 ONE_TAP = table([0])
 
 
@@ -66,31 +67,49 @@ def fill_panels(panels: np.ndarray, matrices: np.ndarray) -> None:
     copy(panels[..., :whole, :, :], by_panel.swapaxes(-2, -3))
     if rest:
         copy(panels[..., whole, :, :rest], matrices[..., whole * width :])
+        fill(panels[..., whole, :, rest:], 0)
 
 
 @kernel
 def _multiply(
-    job: int, scratch: Floats, tile: int, jobs: Ints, a: Floats, a_rows: Ints, a_pitch: int, taps: Ints, tap_count: int,
-    depth: int, b: Floats, b_step: int, panels: Ints, c: Floats, c_rows: Ints, c_pitch: int,
+    job: int, scratch: Floats, tile: int, sparse_tile: int, together: int, non_finite: Floats, jobs: Ints,
+    a: Floats, a_rows: Ints, a_pitch: int, taps: Ints, tap_count: int, depth: int,
+    b: Floats, b_step: int, panels: Ints, c: Floats, c_rows: Ints, c_pitch: int,
     bias: Floats, addend: Floats, addend_pitch: int, slope: float, ceiling: float, epilogue: Ints, weights_ahead: int,
 ) -> None:  # fmt: skip
     first, last, first_panel, last_panel = jobs[4 * job], jobs[4 * job + 1], jobs[4 * job + 2], jobs[4 * job + 3]
-    panel_floats = tap_count * depth * b_step
+    panel_floats, rows, span = tap_count * depth * b_step, last - first, together * b_step
+    is_sparse = False
+    if sparse_tile and non_finite[0] == 0:
+        is_sparse = density(a, a_rows + first, a_pitch, rows, taps[tap_count // 2], depth) < SPARSE_DENSITY
     # While it multiplies, the tile fetches the next panel or, if B stays in the cache, the next rows of A.
     next_rows = a + (a_rows[last - 1] * a_pitch + taps[tap_count - 1] + depth)
-    share = (a_rows[last - 1] + 1 - a_rows[first]) * a_pitch // (last_panel - first_panel)
-    for p in range(first_panel, last_panel):
+    part = (a_rows[last - 1] + 1 - a_rows[first]) * a_pitch // (last_panel - first_panel)
+    p = first_panel
+    while p < last_panel:
         a_start, column, width, panel = panels[3 * p], panels[3 * p + 1], panels[3 * p + 2], b + p * panel_floats
-        ahead = (
-            (panel + panel_floats, panel_floats) if weights_ahead else (next_rows + (p - first_panel) * share, share)
-        )
-        call(
-            tile, last - first, a + a_start, a_rows + first, a_pitch, 1, taps, tap_count, depth, panel, b_step,
-            c + column, c_rows + first, c_pitch, width, offset_if_given(bias, column), offset_if_given(addend, column),
-            addend_pitch, slope, ceiling, ahead[0], ahead[1],
-        )  # fmt: skip
+        extra, end = offset_if_given(addend, column), panels + 3 * (p + together - 1)
+        if is_sparse and p + together <= last_panel and end[1] + end[2] == column + span:
+            for j in range(0, span, LANES):
+                store(scratch, j, load(bias, column + j) if given(bias) else splat(0))
+            for top in range(first, last, SPARSE_ROWS):
+                call(
+                    sparse_tile, min(SPARSE_ROWS, last - top), a, a_rows + top, a_pitch, taps, tap_count, depth, panel,
+                    c + column, c_rows + top, c_pitch, scratch, extra, addend_pitch, slope, ceiling, scratch + span,
+                )  # fmt: skip
+            p, width = p + together, span
+        else:
+            ahead = (panel + panel_floats, panel_floats)
+            if not weights_ahead:
+                ahead = (next_rows + (p - first_panel) * part, part)
+            call(
+                tile, rows, a + a_start, a_rows + first, a_pitch, 1, taps, tap_count, depth, panel, b_step, c + column,
+                c_rows + first, c_pitch, width, offset_if_given(bias, column), extra, addend_pitch, slope, ceiling,
+                ahead[0], ahead[1],
+            )  # fmt: skip
+            p += 1
         if given(epilogue):
-            run_loop(epilogue, first, last - first, column, width)
+            run_loop(epilogue, first, rows, column, width)
 
 
 def split(count: int, parts: int, multiple: int = 1) -> list[tuple[int, int]]:
@@ -102,43 +121,66 @@ def split(count: int, parts: int, multiple: int = 1) -> list[tuple[int, int]]:
 
 
 @functools.lru_cache(256)
-def _jobs(rows: int, depth: int, panels: int, width: int) -> np.ndarray:
+def _jobs(rows: int, depth: int, panels: int, width: int, together: int) -> np.ndarray:
     """Rectangles of rows and panels. Their order has threads divide the rows, unless those are very few."""
     wanted = min(8 * THREADS, 1 + rows * depth * panels * width // JOB_PRODUCTS)
-    if depth * panels * width <= CACHE_FLOATS and rows >= 24 * wanted:  # all of B stays in the cache
+    if depth * panels * width <= CACHED_OPERAND_FLOATS and rows >= 24 * wanted:  # all of B stays in the cache
         blocks = max(wanted, ceil_div(rows, 96))
         return table([(*block, 0, panels) for block in split(rows, blocks, 24)])
-    blocks = max(ceil_div(rows, max(48, CACHE_FLOATS // depth)), min(ceil_div(wanted, panels), rows // 12))
+    blocks = max(
+        ceil_div(rows, max(48, CACHED_OPERAND_FLOATS // depth)),
+        min(ceil_div(wanted * together, panels), rows // (12 * together)),
+    )
     # Threads that keep their rows find them in their own caches, where weights can be fetched ahead from anywhere.
-    by_rows = 8 * rows > panels * width or panels % THREADS
+    by_rows = 8 * rows > panels * width or panels % (THREADS * together)
     if by_rows and blocks < 4 * THREADS and rows >= 12 * THREADS and wanted > 1:
         blocks += -blocks % THREADS
-    row_blocks, panel_blocks = split(rows, blocks, 6), split(panels, max(wanted, 1))
+    row_blocks, panel_blocks = split(rows, blocks, 6), split(panels, wanted, together)
     if by_rows:
         return table([(*block, *group) for block in row_blocks for group in panel_blocks])
     halves = [panel_blocks[start:end] for start, end in split(len(panel_blocks), THREADS)]
     return table([(*block, *group) for half in halves for block in row_blocks for group in half])
 
 
+def nan_unless_finite(x: Value) -> Value:
+    return x - x
+
+
+def can_skip_zeros(depth: int, columns: int) -> bool:
+    width = panel_width(columns)
+    return depth >= SPARSE_DEPTH and columns >= width * panels_together(width)
+
+
+def non_finite_sum(allocator: Allocator, weights: np.ndarray) -> np.ndarray:
+    """Zero, or NaN if a weight is not finite. Its product with zero is then NaN, which must not be skipped."""
+    fill(total := allocator((1,)), 0)
+    add_sums(nan_unless_finite, total, weights)
+    return total
+
+
 def multiply(
-    c: Rows, a: Rows, b: np.ndarray, columns: np.ndarray, finish: Finish = PLAIN, jobs: np.ndarray | None = None
-) -> None:
+    c: Rows, a: Rows, b: np.ndarray, columns: np.ndarray, finish: Finish = PLAIN, jobs: np.ndarray | None = None,
+    non_finite: np.ndarray | None = None,
+) -> None:  # fmt: skip
     """C = finish(A B), where B is packed. For each panel, `columns` has where A's and C's rows start, and its width.
 
-    A job is a range of rows and a range of panels.
+    A job is a range of rows and a range of panels. Given B's `non_finite_sum`, jobs whose rows are mostly zeros skip
+    those. All panels must then read A from the start of its rows.
     """
     *_, depth, width = b.shape
     if not len(a.nth):
         return
+    sparse, together = (None, 1) if non_finite is None else (sparse_tile(width), panels_together(width))
     if jobs is None:
-        jobs = _jobs(len(a.nth), depth, len(columns), width)
+        jobs = _jobs(len(a.nth), depth, len(columns), width, together)
     addend_pitch = 0 if finish.addend is None else pitch(finish.addend)
     epilogue, held = epilogue_loop(finish)
-    ahead = b.size > CACHE_FLOATS or len(a.nth) < 1024
+    ahead = b.size > CACHED_OPERAND_FLOATS or len(a.nth) < 1024
     launch(
-        _multiply, len(jobs), multiply_panel, jobs, a.array, a.nth, a.pitch, a.taps, len(a.taps), a.depth,
-        b, width, columns, c.array, c.nth, c.pitch, finish.bias, finish.addend, addend_pitch, *finish.rectifier,
-        epilogue, ahead, holding=held,
+        _multiply, len(jobs), multiply_panel, sparse, together, non_finite, jobs,
+        a.array, a.nth, a.pitch, a.taps, len(a.taps), a.depth, b, width, columns, c.array, c.nth, c.pitch,
+        finish.bias, finish.addend, addend_pitch, *finish.rectifier, epilogue, ahead,
+        scratch=(SPARSE_ROWS + 1) * together * width, holding=held,
     )  # fmt: skip
 
 

@@ -8,15 +8,15 @@ import numpy as np
 from pycaffe_lite.kernels.arrays import ceil_div, pitch, to_last
 from pycaffe_lite.kernels.cpu.compiler import Kernel
 from pycaffe_lite.kernels.cpu.elementwise import add_sums, fill
+from pycaffe_lite.kernels.cpu.emit import LOWEST
 from pycaffe_lite.kernels.cpu.layout import as_pixels, writing
 from pycaffe_lite.kernels.cpu.program import launch, table
 from pycaffe_lite.kernels.cpu.simd import Floats, Ints, load, prefetch, splat, store
-from pycaffe_lite.kernels.cpu.target import LANES, THREADS
+from pycaffe_lite.kernels.cpu.target import JOB_ELEMENTS, LANES, THREADS
 from pycaffe_lite.kernels.formulas import multiply
 from pycaffe_lite.kernels.geometry import Window
 from pycaffe_lite.kernels.scalar import maximum, where
 
-LOWEST = float(np.finfo(np.float32).min)
 AVERAGE, MAX, MAX_AND_PLACE = range(3)
 
 
@@ -92,8 +92,8 @@ def _backward(mode: int) -> Kernel:
                         place = load(places, pixel * places_pitch + c, lanes)
                     for row in range(top, bottom):
                         for at in range(row * x_width + left, row * x_width + right):
-                            share = gradient if mode == AVERAGE else where(place == at, gradient, 0)
-                            store(image, at * x_pitch + c, load(image, at * x_pitch + c, lanes) + share, lanes)
+                            part = gradient if mode == AVERAGE else where(place == at, gradient, 0)
+                            store(image, at * x_pitch + c, load(image, at * x_pitch + c, lanes) + part, lanes)
 
     return Kernel(unpool, mode)
 
@@ -109,8 +109,8 @@ def _pool(mode: int, y: np.ndarray, x: np.ndarray, window: Window, places: np.nd
     with writing(to_last(y)) as y:
         images, height, width, channels = y.shape
         lines, line_size = images * height, width * channels * window.size[0] * window.size[1]
-        job_lines, job_channels = ceil_div(1 << 14, line_size), channels
-        if lines < 2 * THREADS and line_size > 1 << 14:
+        job_lines, job_channels = ceil_div(JOB_ELEMENTS, line_size), channels
+        if lines < 2 * THREADS and line_size > JOB_ELEMENTS:
             job_channels = ceil_div(channels, 2 * THREADS * LANES) * LANES
         launch(
             _forward(mode), ceil_div(lines, job_lines) * ceil_div(channels, job_channels), lines, job_lines,

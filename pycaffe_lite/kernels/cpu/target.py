@@ -17,10 +17,24 @@ _NATIVE_LANES = 16 if "+avx512f" in _has else 8 if "+avx" in _has else 4
 # Any width runs correctly anywhere, so the override lets one machine test the shapes of all.
 LANES = int(os.environ.get("PYCAFFE_LITE_LANES", _NATIVE_LANES))
 HAS_CHEAP_MASKS = "+avx512f" in _has and LANES == 16
+_PERMUTES = {("+avx512f", 16): "llvm.x86.avx512.permvar.sf.512", ("+avx2", 8): "llvm.x86.avx2.permps"}
+PERMUTE_INSTRUCTION = next((name for (needs, lanes), name in _PERMUTES.items() if needs in _has and lanes == LANES), "")
 REGISTERS = 32 if LANES == 16 or not IS_X86 else 16
 
 # The register tile: how many rows fit beside each number of vectors.
 TILE_ROWS = {1: 8, 2: 8, 3: 6, 4: 6} if REGISTERS == 32 else {1: 8, 2: 6}
 TILE_VECTORS = max(TILE_ROWS)
+
+# The tile that skips zeros: its vectors, and the largest fraction of nonzero inputs at which it is the quicker.
+# Every multiply-add needs a load there, and Arm cores have more of the first than of the second.
+SPARSE_VECTORS, SPARSE_DENSITY = 8, 0.62 if IS_X86 else 0.3
+
+# In floats: what one operand of a product may take of a core's second-level cache, the Winograd weights that can stay
+# there beside a short block of tiles, and the size below which images are in some cache and need no prefetching.
+CACHED_OPERAND_FLOATS, CACHED_WINOGRAD_FLOATS, CACHED_IMAGE_FLOATS = 96 << 10, 160 << 10, 1 << 19
+WEIGHT_FETCH_COST = 20  # how many vector multiplications take as long as fetching a vector of weights from memory
+
+# Less work than this is not worth handing to another thread.
+JOB_PRODUCTS, JOB_ELEMENTS = 1 << 17, 1 << 14
 
 THREADS: int = settings.NUMBA_NUM_THREADS if "NUMBA_NUM_THREADS" in os.environ else ranks.cores()

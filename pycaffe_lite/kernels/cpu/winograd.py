@@ -25,7 +25,7 @@ from pycaffe_lite.kernels.cpu.simd import (
     given,
     offset_if_given,
 )
-from pycaffe_lite.kernels.cpu.target import LANES, THREADS
+from pycaffe_lite.kernels.cpu.target import CACHED_WINOGRAD_FLOATS, LANES, THREADS
 from pycaffe_lite.kernels.cpu.tile import multiply_panel, panel_width
 from pycaffe_lite.kernels.cpu.tiling import (
     ALL_OUTPUTS,
@@ -48,7 +48,6 @@ from pycaffe_lite.kernels.scalar import formula
 from pycaffe_lite.kernels.winograd_matrices import transforms
 
 CHUNK = 64  # input channels whose weights are transformed at a time
-CACHED_WEIGHTS = 160 << 10  # floats that can stay in a core's cache beside a short block of tiles
 SHORT_BLOCK, MEDIUM_BLOCK, LONG_BLOCK = 24, 54, 64  # tiles
 
 
@@ -91,7 +90,7 @@ def _convolve(
         input_planes[p], product_planes[p], weight_planes[p] = p * input_plane, p * product_plane, p * weight_plane
     for t in range(queued):
         queue[2 * t], queue[2 * t + 1] = first + t, ALL_OUTPUTS
-    done = 0
+    done, weights_are_cached = 0, panel_floats * outputs <= CACHED_WINOGRAD_FLOATS * width
     while done < queued:
         tiles, batch = min(block, queued - done), queue + 2 * done
         done += tiles
@@ -122,7 +121,7 @@ def _convolve(
                     if transform_weights:
                         half = chunk * width // 2
                         ahead = (upcoming + (taps[p // 2] + p % 2 * half), half) if p < 2 * tap_count else (b, 0)
-                    elif panel_floats * outputs <= CACHED_WEIGHTS * width and first:  # fetch pixels instead of weights
+                    elif weights_are_cached and first:  # fetch pixels instead
                         image, start = (y, first) if p % 2 else (x, first + tiles)
                         parts = positions // 2 * (last_panel - first_panel)
                         ahead = part_ahead(image, start, tiles, (panel - first_panel) * positions // 2 + p // 2, parts)
@@ -204,7 +203,7 @@ def _run(
         panels, longest = derive(_packed, weights, finish.gain, turned, width), LONG_BLOCK
     else:
         panels = derive(_transformed, weights, finish.gain, turned, width, m)
-        longest = SHORT_BLOCK if weight_floats <= CACHED_WEIGHTS else MEDIUM_BLOCK
+        longest = SHORT_BLOCK if weight_floats <= CACHED_WINOGRAD_FLOATS else MEDIUM_BLOCK
     jobs = _jobs(total, len(panels), longest)
     block = int(jobs[:, 1].max())
     addend = None if finish.addend is None else tiled(finish.addend, (0, 0), m, m, tiles)

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pycaffe_lite.kernels.arrays import Arrays, address, as_list, dense_by, merged_axes, require_type, writing_by
+from pycaffe_lite.kernels.arrays import address, as_list, dense_by, merged_axes, require_type, writing_by
 from pycaffe_lite.kernels.cuda.device import Kernel
 from pycaffe_lite.kernels.cuda.language import cuda, device_function, unrolled
 from pycaffe_lite.kernels.cuda.program import blocks_for, launch
 from pycaffe_lite.kernels.expression import trace
 from pycaffe_lite.kernels.formulas import identity
 from pycaffe_lite.kernels.random import random_bits, random_uniform
-from pycaffe_lite.kernels.scalar import Formula, Value
+from pycaffe_lite.kernels.scalar import Arrays, Formula, Value
 
 Axes = list[tuple[int, list[int]]]  # innermost first: a size, and each array's step
 

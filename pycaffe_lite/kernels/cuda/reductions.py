@@ -7,14 +7,14 @@ import functools
 
 import numpy as np
 
-from pycaffe_lite.kernels.arrays import Arrays, ceil_div, merged_axes, steps, temporary
+from pycaffe_lite.kernels.arrays import ceil_div, merged_axes, steps, temporary
 from pycaffe_lite.kernels.cuda.device import Device, Kernel
 from pycaffe_lite.kernels.cuda.elementwise import Axes, Call, apply, fill, locate, offsets_of, prepare, walk
 from pycaffe_lite.kernels.cuda.language import ZERO, cuda, device_function, shared_floats, unrolled
 from pycaffe_lite.kernels.cuda.memory import device
 from pycaffe_lite.kernels.cuda.program import launch
 from pycaffe_lite.kernels.formulas import multiply, weighted_square
-from pycaffe_lite.kernels.scalar import Formula, Value, exp, sqrt
+from pycaffe_lite.kernels.scalar import Arrays, Formula, Value, exp, sqrt
 
 LOWEST = np.finfo(np.float32).min
 WARP = 32

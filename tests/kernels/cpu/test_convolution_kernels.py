@@ -26,7 +26,7 @@ def reference(x, w, dy, window, groups):
     return y, dx[(..., *(slice(p, n - p) for p, n in zip(window.pad, x.shape[2:])))], dw
 
 
-def check(rng, images, inputs, outputs, image, window, groups=1):
+def check(rng, images, inputs, outputs, image, window, groups=1, nonzero=1):
     def draw(*shape):
         """Plain, channels-last, or some channels of a wider channels-last array."""
         layout = rng.integers(3)
@@ -41,6 +41,8 @@ def check(rng, images, inputs, outputs, image, window, groups=1):
     size = [(n + 2 * p - e) // s + 1 for n, p, e, s in zip(image, window.pad, window.extent, window.stride)]
     x, w = draw(images, inputs, *image), draw(outputs, inputs // groups, *window.size)
     y, dy, addend = (draw(images, outputs, *size) for _ in range(3))
+    for array in x, dy:
+        array *= rng.random(array.shape) < nonzero
     want_y, want_dx, want_dw = reference(x, w, dy, window, groups)
 
     cpu.convolve(y, x, w, window, groups)
@@ -90,6 +92,41 @@ def test_depthwise_with_long_windows_and_several_filters_a_channel(seed):
     size, stride, dilation = (int(rng.choice(sizes)) for sizes in ([4, 8, 17], [1, 2, 4], [1, 2, 6]))
     window, channels = Window((2, size), (1, stride), (1, size), (1, dilation)), int(rng.choice([3, 19]))
     check(rng, 2, channels, channels * (1 + seed % 3), [5, window.extent[1] + int(rng.integers(40))], window, channels)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_groups_of_a_few_channels(seed):
+    rng = np.random.default_rng(seed)
+    window, groups, members = random_window(rng, 2), int(rng.choice([2, 3, 9])), 2 << seed % 3
+    image = [extent + int(rng.integers(14)) for extent in window.extent]
+    check(rng, int(rng.integers(1, 4)), groups * members, groups * members, image, window, groups)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_inputs_that_are_mostly_zeros(monkeypatch, seed):
+    monkeypatch.setattr(convolution, "_winograd_tile", lambda *_: 0)
+    rng = np.random.default_rng(seed)
+    window = random_window(rng, 2) if seed % 2 else Window((1, 1), (1, 1), (0, 0), (1, 1))
+    image = [extent + int(rng.integers(20)) for extent in window.extent]
+    inputs, outputs = rng.choice([50, 64, 128, 144, 200, 256], 2).tolist()
+    check(rng, int(rng.integers(1, 4)), inputs, outputs, image, window, nonzero=rng.choice([0.02, 0.2, 0.5]))
+
+
+@pytest.mark.parametrize("bad", [np.inf, np.nan])
+def test_zeros_are_not_skipped_past_a_weight_that_is_not_finite(rng, bad):
+    x, w, y = np.zeros((1, 128, 6, 6), np.float32), np.ones((256, 128, 1, 1), np.float32), np.ones((1, 256, 6, 6), "f")
+    w[5, 77] = bad
+    cpu.convolve(y, x, w, Window((1, 1), (1, 1), (0, 0), (1, 1)))
+    assert np.isnan(y[0, 5]).all() and not np.delete(y, 5, 1).any()
+
+
+def test_skipping_zeros_changes_no_bit(monkeypatch, rng):
+    x, w = rng.standard_normal((1, 200, 9, 9), np.float32).clip(1) - 1, rng.standard_normal((256, 200, 1, 1), "f")
+    skipped, dense = np.empty((2, 1, 256, 9, 9), np.float32)
+    cpu.convolve(skipped, x, w, window := Window((1, 1), (1, 1), (0, 0), (1, 1)))
+    monkeypatch.setattr(convolution.direct, "can_skip_zeros", lambda *_: False)
+    cpu.convolve(dense, x, w, window)
+    np.testing.assert_array_equal(skipped, dense)
 
 
 @pytest.mark.parametrize(("r", "m"), [(r, m) for r, sizes in convolution.WINOGRAD_TILES.items() for m in sizes])
