@@ -1,5 +1,6 @@
 """A net: layers joined by blobs, with pycaffe's interface."""
 
+import itertools
 import os
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Sequence
@@ -332,5 +333,7 @@ class Net:
 
 def _fits(given: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
     """pycaffe's rule: the batch sizes agree, and numpy can broadcast the rest."""
-    sizes = zip(reversed(given), (*reversed(wanted), *[1] * len(given)))
-    return given[:1] in (wanted[:1], (1,) * (not wanted)) and all(a in (1, b) for a, b in sizes)
+    if given and given[0] != (*wanted, 1)[0]:
+        return False
+    sizes = itertools.zip_longest(reversed(given), reversed(wanted), fillvalue=1)
+    return all(size in (1, needed) for size, needed in sizes)

@@ -1,6 +1,5 @@
 """Choosing where nets run. The choice is the whole process's, and nets that exist already follow it."""
 
-from pycaffe_lite.kernels.interface import GpuBackend
 import functools
 import importlib
 from typing import TYPE_CHECKING
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING
 from pycaffe_lite import kernels
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.kernels.clock import Clock
+from pycaffe_lite.kernels.interface import GpuBackend
 from pycaffe_lite.support.log import warn_once
 
 if TYPE_CHECKING:

@@ -25,7 +25,6 @@ class Plan:
 
     def __init__(self, nodes: list[Node], learnables: list[Learnable], kept: Collection[Blob] | None) -> None:
         self.nodes, self.learnables, self.exposed = nodes, learnables, ExposedTensors()
-        self.loans = self.exposed
         self.reuses_memory = kept is not None
         visible = writers_of(nodes)
         overwritten = {blob for blob, writers in visible.items() if len(writers) > 1}

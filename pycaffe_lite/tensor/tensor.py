@@ -317,9 +317,3 @@ class ExposedTensors(set[Tensor]):
     def release(self) -> None:
         for tensor in list(self):
             tensor.release()
-
-    def __enter__(self) -> None:
-        self.acquire()
-
-    def __exit__(self, *error: object) -> None:
-        self.release()
