@@ -104,6 +104,11 @@ def test_unpooling_puts_each_value_in_its_place(rng, guard_bands, setting):
     check("Upsample", f"upsample_param {{ {setting} }}", arrays, want.reshape(2, 19, 5, 8))
 
 
+def test_unpooling_by_a_factor_for_each_side():
+    net = build("Upsample", "upsample_param { scale_h: 2 scale_w: 3 pad_out_w: true }", np.zeros((2, 1, 1, 3, 4)))
+    assert net.blobs["y"].shape == (1, 1, 6, 11)
+
+
 @pytest.mark.parametrize("place", [-1, 4, np.nan])
 def test_unpooling_refuses_a_place_outside_the_top(place):
     arrays = np.ones((1, 1, 1, 1)), np.full((1, 1, 1, 1), place)

@@ -56,6 +56,86 @@ def test_layers_of_one_bottom(rng, kind, settings, reference):
     check(kind, settings, [x := spaced(rng, *IMAGE)], reference(x))
 
 
+@pytest.mark.parametrize(
+    ("name", "reference"),
+    {
+        "SIN": math.sin,
+        "TAN": math.tan,
+        "ASIN": math.asin,
+        "ACOS": math.acos,
+        "ATAN": math.atan,
+        "ERF": math.erf,
+    }.items(),
+)
+def test_smooth_functions(rng, name, reference):
+    check("Function", f"function_param {{ name: {name} }}", [x := spaced(rng, 3, 20) / 5], np.vectorize(reference)(x))
+
+
+@pytest.mark.parametrize(
+    ("name", "want"), {"CEIL": [-2, -1, 1, 2, 3], "TRUNC": [-2, -1, 0, 1, 2], "ROUND": [-2, -2, 0, 2, 2]}.items()
+)
+def test_rounding_functions(name, want):
+    net, inputs = build("Function", f"function_param {{ name: {name} }}", np.array([-2.5, -1.7, 0.5, 1.5, 2.2]))
+    assert net.forward(**inputs)["y"].tolist() == want
+
+
+@pytest.mark.parametrize(
+    ("name", "want"),
+    {
+        "EQUAL": [0, 1, 0],
+        "LESS": [1, 0, 0],
+        "LESS_OR_EQUAL": [1, 1, 0],
+        "GREATER": [0, 0, 1],
+        "GREATER_OR_EQUAL": [0, 1, 1],
+    }.items(),
+)
+def test_compare_with_a_scalar_or_a_bottom(name, want):
+    for second in [], [np.array([2])]:
+        settings = f"compare_param {{ operation: {name} scalar: {5 if second else 2} }}"
+        net, inputs = build("Compare", settings, np.array([[1, 2, 3]]), *second)
+        assert net.forward(**inputs)["y"].tolist() == [want]
+
+
+@pytest.mark.parametrize("blocks_first", [False, True])
+def test_pixel_shuffle_and_its_inverse(rng, blocks_first):
+    x, y = spaced(rng, 2, 8, 3, 2), np.zeros((2, 2, 6, 4))
+    for channel, row, column in np.ndindex(2, 2, 2):
+        source = 4 * row + 2 * column + channel if blocks_first else 4 * channel + 2 * row + column
+        y[:, channel, row::2, column::2] = x[:, source]
+    check("PixelShuffle", f"pixel_shuffle_param {{ blocks_first: {blocks_first} }}", [x], y)
+    check("PixelShuffle", f"pixel_shuffle_param {{ blocks_first: {blocks_first} inverse: true }}", [y], x)
+
+
+def test_binary_can_line_up_the_first_axes(rng):
+    a, b = spaced(rng, *IMAGE), spaced(rng, *IMAGE[:3])
+    check("Binary", "binary_param { operation: MUL align_first: true }", [a, b], a * b[..., None])
+
+
+@pytest.mark.parametrize(
+    ("settings", "want"),
+    [
+        ("scale_w: 4 rounding: FLOOR", [0, 0, 0, 0, 1, 1, 1, 1]),
+        ("scale_w: 4 rounding: HALF_DOWN", [0, 0, 0, 1, 1, 1, 1, 1]),
+        ("scale_w: 4 rounding: HALF_UP", [0, 0, 1, 1, 1, 1, 1, 1]),
+        ("scale_w: 4 rounding: CEIL", [0, 1, 1, 1, 1, 1, 1, 1]),
+        ("scale_w: 2.4", [0, 0, 1, 1]),
+        ("scale_w: 2.4 exact_scale: true", [0, 0, 0, 1]),
+    ],
+)
+def test_which_pixel_is_nearest(settings, want):
+    x = np.arange(2).reshape(1, 1, 1, 2)
+    net, inputs = build("Resample", f"resample_param {{ method: NEAREST grid: ASYMMETRIC {settings} }}", x)
+    assert net.forward(**inputs)["y"].ravel().tolist() == want
+
+
+@pytest.mark.parametrize(("keeps", "want"), [(False, [0, 2]), (True, [0, 2, 0])])
+def test_a_last_window_that_starts_in_the_pad(keeps, want):
+    window = "kernel_h: 1 kernel_w: 2 stride: 2 pad_h: 0 pad_w: 1"
+    x = np.array([[[[0, 1, 3]]]])
+    net, inputs = build("Pooling", f"pooling_param {{ pool: AVE {window} keep_last_window: {keeps} }}", x)
+    assert net.forward(**inputs)["y"].ravel().tolist() == want
+
+
 def test_quantize_rounds_halves_away_from_zero_and_saturates():
     net, inputs = build("Quantize", "quantize_param { scale: 2 }", np.array([[0.25, -0.25, 0.75, 1.25, 0.2, -99, 0]]))
     assert net.forward(**inputs)["y"].tolist() == [[1, -1, 2, 3, 0, -127, 0]]

@@ -76,6 +76,33 @@ def contrastive(a, b, similar):
     return np.where(similar, distance**2, np.maximum(0, 3 - distance) ** 2).mean() / 2
 
 
+def legacy_contrastive(a, b, similar):
+    squares = ((a - b) ** 2).sum(1)
+    return np.where(similar, squares, np.maximum(0, 14 - squares)).mean() / 2
+
+
+def uneven_windows(x):
+    """Of 3 x 2 pixels, with a stride of 2 x 1 and a pad of 1 x 0."""
+    return np.lib.stride_tricks.sliding_window_view(np.pad(x, [(0, 0), (0, 0), (1, 1), (0, 0)]), (3, 2), (2, 3))[
+        :, :, ::2
+    ]
+
+
+def softmax_loss_sum(x, labels):
+    """Label 1 is ignored."""
+    return -np.log(picked(softmax(x), labels))[labels != 1].sum()
+
+
+def cross_entropy_sum(x, targets):
+    """Target 2 is ignored."""
+    return (np.logaddexp(0, x) - x * targets)[targets != 2].sum()
+
+
+def accuracy_by_class(x, labels):
+    hits = x.argmax(-1) == labels
+    return hits[labels != 1].mean(), np.array([hits[labels == 0].mean(), 0, hits[labels == 2].mean()])
+
+
 def lstm_unit(cell, gates, markers):
     i, f, o, g = np.split(gates, 4, -1)
     cell = markers[..., None] * sigmoid(f) * cell + sigmoid(i) * np.tanh(g)
@@ -100,6 +127,8 @@ def rnn(x, markers, w, b, u, v, c):
 
 X, SCORES, LABELS = spread(2, 19, 3, 2), spread(6, 5), integers(5, 6)
 IMAGE, POSITIVE = spread(2, 3, 6, 5), positive(2, 19, 3, 2)
+PIXEL_LABELS, TARGETS = integers(3, 2, 6, 5), integers(3, 6, 5)
+UNEVEN = "kernel_h: 3 kernel_w: 2 stride_h: 2 stride_w: 1 pad_h: 1 pad_w: 0"
 
 # A new pointwise layer is one line here: type, settings, input, definition.
 POINTWISE = [
@@ -192,10 +221,60 @@ CASES = [(kind, settings, [x], definition) for kind, settings, x, definition in 
     ("RNN", "recurrent_param { num_output: 3 }", [spread(4, 10, 2), integers(2, 4, 10)], rnn),
 ]  # fmt: skip
 
+# The less usual settings
+CASES += [
+    ("Convolution", f"convolution_param {{ num_output: 4 {UNEVEN} bias_term: false }}", [IMAGE],
+     lambda x, w: np.einsum("nchwij,ocij->nohw", uneven_windows(x), w)),
+    ("Convolution", "convolution_param { num_output: 4 kernel_size: 2 bias_term: false }", [spread(2, 2, 3, 4, 3)],
+     lambda x, w: np.einsum(
+         "ncdhwijk,ocijk->nodhw", np.lib.stride_tricks.sliding_window_view(x, (2, 2, 2), (2, 3, 4)), w)),
+    ("ConvolutionDepthwise", "convolution_param { num_output: 3 kernel_size: 3 pad: 1 }", [IMAGE],
+     lambda x, w, b: np.einsum("nchwij,cij->nchw", windows(x, 3, 1), w[:, 0]) + b[:, None, None]),
+    ("Im2col", "convolution_param { kernel_size: 2 stride: 2 dilation: 2 }", [IMAGE],
+     lambda x: windows(x, 3)[:, :, ::2, ::2, ::2, ::2].transpose(0, 1, 4, 5, 2, 3).reshape(2, 12, 2, 2)),
+    ("Pooling", f"pooling_param {{ pool: AVE {UNEVEN} }}", [spread(2, 3, 5, 4)],
+     lambda x: uneven_windows(x).mean((4, 5))),
+    ("SPP", "spp_param { pyramid_height: 2 pool: AVE }", [spread(2, 3, 5, 5)],
+     lambda x: np.hstack([x.mean((2, 3)), pooled(np.mean, 3, 3, 1, 0)(x)[..., :2, :2].reshape(2, -1)])),
+    ("BatchNorm", "batch_norm_param { unbiased: true eps: 0.1 }", [SCORES],
+     lambda x, *_: (x - x.mean(0)) / np.sqrt(x.var(0, ddof=1) + 0.1)),
+    ("MVN", "mvn_param { across_channels: true }", [IMAGE], lambda x: standardized(x, (1, 2, 3))),
+    ("Eltwise", "eltwise_param { operation: PROD stable_prod_grad: false }", [SCORES] * 2, np.multiply),
+    ("Concat", "concat_param { concat_dim: 0 }", [X, spread(1, 19, 3, 2)], lambda a, b: np.concatenate([a, b])),
+    ("Concat", "concat_param { axis: -1 }", [X, spread(2, 19, 3, 1)], lambda a, b: np.concatenate([a, b], -1)),
+    ("Slice", "slice_param { slice_dim: 0 }", [X], lambda x: (x[:1], x[1:])),
+    ("Tile", "tile_param { axis: -1 tiles: 2 }", [IMAGE], lambda x: np.tile(x, 2)),
+    ("Crop", "crop_param { axis: 1 offset: 1 }", [IMAGE, spread(1, 2, 3, 4)], lambda x, _: x[:, 1:3, 1:4, 1:5]),
+    ("Reshape", "reshape_param { shape { dim: [2, 0, -1] } axis: 1 num_axes: 2 }", [spread(2, 4, 6, 5)],
+     lambda x: x.reshape(2, 2, 6, 2, 5)),
+    ("Flatten", "flatten_param { axis: 0 end_axis: -2 }", [IMAGE], lambda x: x.reshape(-1, 5)),
+    ("Reduction", "reduction_param { operation: SUM axis: -1 coeff: -2 }", [X], lambda x: -2 * x.sum(-1)),
+    ("SoftmaxWithLoss", "softmax_param { axis: -1 }", [IMAGE, integers(5, 2, 3, 6)],
+     lambda x, t: -np.log(picked(softmax(np.moveaxis(x, -1, 1)), t)).mean()),
+    *[("SoftmaxWithLoss", f"loss_param {{ ignore_label: 1 {setting} }}", [IMAGE, PIXEL_LABELS],
+       lambda x, t, divisor=divisor: softmax_loss_sum(x, t) / divisor)
+      for setting, divisor in [("normalization: FULL", 60), ("normalization: BATCH_SIZE", 2), ("normalize: false", 2)]],
+    ("SoftmaxWithLoss", "loss_param { ignore_label: 1 normalization: NONE }", [SCORES, LABELS], softmax_loss_sum),
+    ("SigmoidCrossEntropyLoss", "loss_param { ignore_label: 2 normalize: true }", [SCORES, TARGETS],
+     lambda x, t: cross_entropy_sum(x, t) / (t != 2).sum()),
+    ("SigmoidCrossEntropyLoss", "loss_param { ignore_label: 2 normalization: FULL }", [SCORES, TARGETS],
+     lambda x, t: cross_entropy_sum(x, t) / 30),
+    ("InfogainLoss", "loss_param { ignore_label: 1 }", [IMAGE, PIXEL_LABELS, positive(3, 3)],
+     lambda x, t, h: -(h[t.astype(int)] * np.moveaxis(np.log(softmax(x)), 1, -1)).sum(-1)[t != 1].mean()),
+    ("HingeLoss", "", [spread(6, 4), integers(4, 6)],
+     lambda x, t: np.maximum(0, 1 + x * (1 - 2 * np.eye(4)[t.astype(int)])).sum() / 6),
+    ("ContrastiveLoss", "contrastive_loss_param { margin: 14 legacy_version: true }",
+     [SCORES, SCORES, lambda rng: np.array([0, 1, 0, 0, 0, 0])], legacy_contrastive),
+    ("LocallyConnected", "inner_product_param { num_output: 4 }", [IMAGE],
+     lambda x, w, b: np.einsum("nchw,hwoc->nohw", x, w.reshape(6, 5, 4, 3)) + b),
+]  # fmt: skip
+
 WITHOUT_GRADIENT = [
     ("ArgMax", "argmax_param { axis: 1 top_k: 2 }", [X], lambda x: np.argsort(-x, 1)[:, :2]),
     ("ArgMax", "argmax_param { out_max_val: true }", [SCORES],
      lambda x: np.stack([x.argmax(1), x.max(1)], 1)[..., None]),
+    ("ArgMax", "argmax_param { axis: -1 top_k: 2 out_max_val: true }", [IMAGE], lambda x: -np.sort(-x)[..., :2]),
+    ("ArgMax", "argmax_param { top_k: 3 }", [IMAGE], lambda x: np.argsort(-x.reshape(2, 1, -1))[..., :3, None]),
     ("Accuracy", "accuracy_param { top_k: 2 }", [SCORES, LABELS],
      lambda x, t: ((x > picked(x, t)[:, None]).sum(1) < 2).mean()),
 ]  # fmt: skip
@@ -263,6 +342,44 @@ def test_every_stock_layer_that_computes_something_is_in_a_table():
     assert stock <= set(caffe.layer_type_list())
     untested = stock - {case[0] for case in CASES + WITHOUT_GRADIENT}
     assert {name for name in untested if not name.endswith("Data")} == {"Input", "HDF5Output", "Python", "Silence"}
+
+
+def test_accuracy_of_each_class_along_another_axis_ignores_a_label(rng):
+    settings = "accuracy_param { axis: -1 ignore_label: 1 }"
+    net, arrays, _ = build("Accuracy", settings, [spread(4, 10, 3), integers(3, 4, 10)], rng, tops=2)
+    for got, want in zip(net.forward(**arrays).values(), accuracy_by_class(*arrays.values()), strict=True):
+        assert_close(got, want)
+
+
+def test_dropout_zeroes_its_ratio_and_scales_the_rest_with_a_new_mask_each_pass(rng):
+    net, arrays, _ = build("Dropout", "dropout_param { dropout_ratio: 0.2 }", [positive(8, 9, 10, 11)], rng)
+    masks = []
+    for _ in range(2):
+        y = net.forward(**arrays)["y0"].copy()
+        masks.append(y != 0)
+        assert masks[-1].mean() == pytest.approx(0.8, abs=0.02)
+        assert_close(y, arrays["x0"] * masks[-1] / 0.8)
+        assert_close(net.backward(y0=np.ones_like(y))["x0"], masks[-1] / 0.8)
+    assert (masks[0] & masks[1]).mean() == pytest.approx(0.64, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings", "bottoms", "gradients"),
+    [
+        ("ReLU", "", [[0]], [[0]]),
+        ("ReLU", "relu_param { negative_slope: 0.5 }", [[0]], [[0.5]]),
+        ("AbsVal", "", [[0]], [[0]]),
+        ("ELU", "elu_param { alpha: 0.5 }", [[0]], [[0.5]]),
+        ("Clip", "clip_param { min: -1 max: 2 }", [[-1, 2]], [[1, 1]]),
+        ("Pooling", "pooling_param { global_pooling: true }", [[1, 3, 3]], [[0, 1, 0]]),
+        ("Eltwise", "eltwise_param { operation: MAX }", [[1, 1], [1, 0], [1, 1]], [[0, 1], [1, 0], [0, 0]]),
+    ],
+)
+def test_a_gradient_on_a_kink_or_a_tie_is_caffes(rng, kind, settings, bottoms, gradients):
+    inputs = [lambda rng, row=row: np.reshape(row, (1, 1, 1, -1)) for row in bottoms]
+    net, arrays, _ = build(kind, settings, inputs, rng)
+    got = net.backward(y0=np.ones_like(net.forward(**arrays)["y0"]))
+    assert [dx.ravel().tolist() for dx in got.values()] == gradients
 
 
 def test_stochastic_pooling_draws_in_proportion_and_routes_the_gradient_there():
