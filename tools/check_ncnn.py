@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 import pycaffe_lite
-from pycaffe_lite.interchange.conversion import HALF_TOLERANCE, TOLERANCE, difference
+from pycaffe_lite.interchange.comparison import HALF_TOLERANCE, TOLERANCE, difference
 from pycaffe_lite.ncnn.writer import write_ncnn
 
 WEIGHTS = {".prototxt": [".caffemodel", ".caffemodel.h5"], ".cfg": [".weights"], ".param": [".bin"]}

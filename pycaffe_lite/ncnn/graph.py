@@ -142,17 +142,9 @@ class Graph:
     def with_one_batch(self, names: Sequence[str]) -> list[str]:
         """The blobs, with any constant among them repeated for each sample, however many there will be."""
         varying = [name for name in names if name not in self.unbatched]
-        if len(varying) in (0, len(names)):
+        if not varying:
             return list(names)
-        ones = self.one_a_sample(varying[0])
-        repeat = {"operation": "MUL", "align_first": True}
-        return [name if name in varying else self.step("Binary", [name, ones], binary_param=repeat) for name in names]
-
-    def one_a_sample(self, name: str) -> str:
-        """Ones, of the shape (batch, 1)."""
-        rank = len(self.shape(name))
-        corner = self.step("Cut", name, cut_param={"axis": range(1, rank + 1), "start": [0] * rank, "end": [1] * rank})
-        return self.step("Power", self.step("Flatten", corner), power_param={"power": 0})
+        return [name if name in varying else self.step("BatchTile", [name, varying[0]]) for name in names]
 
     def raw(self, count: int) -> np.ndarray:
         return self.arrays.raw(self.line, count)

@@ -11,13 +11,12 @@ import numpy as np
 from pycaffe_lite.interchange.rewrites.names import Names
 from pycaffe_lite.layers.size_expressions import blobs_needed
 from pycaffe_lite.ncnn.codes import MOST_AXES, SIZE_KEYS, permute_orders
-from pycaffe_lite.ncnn.param import Line, Settings
+from pycaffe_lite.ncnn.param import LONGEST_STRING, Line, Settings
 from pycaffe_lite.ncnn.storage import FLOAT16, FLOAT32, encode
 from pycaffe_lite.plan.wiring import Node
 from pycaffe_lite.tensor import Shape
 
 LONGEST_NAME = 200  # bytes: ncnn reads 255, and a suffix may be added
-LONGEST_STRING = 255
 ALL = (1 << 31) - 1  # as an end or a limit
 ALONG_THE_BATCH = "it works along the batch, which ncnn lacks"
 

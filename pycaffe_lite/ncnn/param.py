@@ -19,6 +19,7 @@ MAGIC = "7767517"
 UNSET = -233  # "not given", or "the rest"
 ARRAY = -23300  # less its key, an array's key
 MAX_CHARACTERS = 16 << 20
+LONGEST_STRING = 255
 MOST_LAYERS = 20_000
 
 Settings = Mapping[int, float | str | Sequence[float]]
@@ -78,9 +79,11 @@ class Line:
         return option
 
     def expressions(self, key: int) -> list[str]:
-        """A list of shape expressions. One that is only numbers may have been read as numbers."""
-        value = self.settings.get(key)
-        return split_list(value) if isinstance(value, str) else [str(number) for number in self._array(key) if value]
+        value = self.settings.get(key) or ""
+        if not isinstance(value, str):
+            raise self.error(f"key {key} must hold expressions in quotes, not {value!r}.")
+        self.require(len(value) <= LONGEST_STRING, f"key {key} is longer than {LONGEST_STRING} characters.")
+        return split_list(value)
 
     def _array(self, key: int) -> Sequence[float]:
         value = self.settings.get(key, [])
@@ -133,10 +136,7 @@ def read_lines(path: PathLike) -> list[Line]:
     refuse_impostor(text[:HEAD_BYTES].encode(), name, "an ncnn graph")
     rows = [(f"{name}:{i}", words) for i, row in enumerate(text.split("\n"), 1) if (words := _WORD.findall(row))]
     if not rows or rows[0][1] != [MAGIC]:
-        found = "a prototxt" if re.search(r"layers?\s{0,9}\{", text) else "a Darknet .cfg" if "[net]" in text else ""
-        hint = (
-            f"It looks like {found}: rename it." if found else "If it dates from before October 2017, convert it anew."
-        )
+        hint = "If it dates from before October 2017, convert it anew."
         raise CaffeError(f"this is not an ncnn graph, whose first line is {MAGIC}.", where=name, hint=hint)
     if len(rows) < 2 or len(counts := rows[1][1]) != 2 or not all(map(_WHOLE.fullmatch, counts)):
         raise CaffeError("the second line must hold the counts of layers and blobs.", where=name)

@@ -62,9 +62,11 @@ def proposal(graph: Graph, line: Line) -> None:
 def region_pooling(graph: Graph, line: Line) -> None:
     """ncnn pools one region of each image. Ours begins with its image's index."""
     images, corners = graph.with_one_batch(line.inputs)
-    counts = graph.step("CumSum", graph.one_a_sample(images), cum_sum_param={"axis": 0})
-    indices = graph.step("Power", counts, power_param={"shift": -1})
-    bottoms = [images, graph.step("Concat", [indices, graph.step("Reshape", corners, **reshaped(4))])]
+    corners = graph.step("Reshape", corners, **reshaped(4))
+    column = graph.step("Cut", corners, cut_param={"axis": [1], "start": [0], "end": [1]})
+    ones = graph.step("Power", column, power_param={"power": 0})
+    indices = graph.step("CumSum", ones, cum_sum_param={"axis": 0, "exclusive": True})
+    bottoms = [images, graph.step("Concat", [indices, corners])]
     if line.type == "ROIPooling":
         settings = {"pooled_w": line.whole(0), "pooled_h": line.whole(1), "spatial_scale": line.real(2, 1)}
         graph.finish("ROIPooling", bottoms, roi_pooling_param=settings)

@@ -14,7 +14,7 @@ from pycaffe_lite.ncnn.param import UNSET, Line
 
 CROP_KEYS = {"w": (0, 3, 6), "h": (1, 4, 7), "d": (13, 14, 15), "c": (2, 5, 8)}  # the offset, size and margin
 NO_BATCH = 233
-MOST_OPEN_SIZES = 12  # in an uneven Slice, where each doubles the length of the next edge's expression
+MOST_MIXED_SIZES = 12  # in a Slice, where a part without a size doubles the length of the next edge's expression
 
 
 @reads("Input", [0, 1, 2, 11], inputs=(0, 0))
@@ -72,6 +72,19 @@ def _cut(graph: Graph, top: str, axes: Sequence[int], starts: Sequence[str], end
     graph.require_fit(all(graph.shape(top)), f"it leaves nothing of its input {graph.shape()}.")
 
 
+def _slice_edges(line: Line, sizes: list[int], total: str) -> list[str]:
+    """As expressions. A part without a size takes an equal fraction of what is left, rounded down."""
+    count, edges = len(sizes), ["0"]
+    if set(sizes) == {UNSET}:  # the last parts are longer by one
+        least = f"//({total},{count})"
+        return [f"max(*({least},{i}),-({total},*(+({least},1),{count - i})))" for i in range(count + 1)]
+    line.require(count <= MOST_MIXED_SIZES, f"only {MOST_MIXED_SIZES} parts of such sizes are supported.")
+    for i, size in enumerate(sizes):
+        length = f"//(-({total},{edges[-1]}),{count - i})" if size == UNSET else size
+        edges.append(f"+({edges[-1]},{length})")
+    return edges
+
+
 @reads("Slice", [0, 1, 2], outputs=SEVERAL)
 def slice_up(graph: Graph, line: Line) -> None:
     axis, sizes, points, count = graph.axis(line.whole(1)), line.wholes(0), line.wholes(2), len(line.outputs)
@@ -86,16 +99,9 @@ def slice_up(graph: Graph, line: Line) -> None:
         graph.same("Slice", slice_param={"axis": axis, "slice_point": points})
         return
     # The other ways to say it depend on the axis's length, which may change.
-    edges, total = ["0", *map(str, points)], "0" + AXIS_LETTERS[len(graph.shape())][axis - 1]
-    if points:
-        edges.append(total)
-    else:
-        line.require(
-            sizes.count(UNSET) <= MOST_OPEN_SIZES, f"more than {MOST_OPEN_SIZES} uneven parts are not supported."
-        )
-        for i, size in enumerate(sizes):
-            edges.append(f"+({edges[-1]},{f'//(-({total},{edges[-1]}),{count - i})' if size == UNSET else size})")
-        graph.require_fit(evaluate(edges[-1], [graph.shape()]) <= length, f"sizes {sizes} exceed its input's {length}.")
+    total = "0" + AXIS_LETTERS[len(graph.shape())][axis - 1]
+    edges = ["0", *map(str, points), total] if points else _slice_edges(line, sizes, total)
+    graph.require_fit(evaluate(edges[-1], [graph.shape()]) <= length, f"sizes {sizes} exceed its input's {length}.")
     for top, (start, end) in zip(line.outputs, itertools.pairwise(edges)):
         _cut(graph, top, [axis], [start], [end])
 
@@ -104,8 +110,9 @@ def slice_up(graph: Graph, line: Line) -> None:
 def crop(graph: Graph, line: Line) -> None:
     rank = len(graph.shape())
     axes = list(range(1, rank + 1))
-    for starts_key in 19, 9:  # as expressions, or as arrays
-        starts, ends, named = (line.expressions(starts_key + i) for i in range(3))
+    as_expressions = [line.expressions(key) for key in (19, 20, 21)]
+    as_arrays = [[str(number) for number in line.wholes(key)] for key in (9, 10, 11)]
+    for starts, ends, named in as_expressions, as_arrays:
         if starts and ends:
             axes = [graph.axis(evaluate(axis, [graph.shape()])) for axis in named] or axes
             starts, ends = (["0" if each == str(UNSET) else each for each in edges] for edges in (starts, ends))

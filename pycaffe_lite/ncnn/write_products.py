@@ -78,8 +78,9 @@ def matmul(out: Listing, layer: MatMul) -> str:
 @writes("Attention")
 def attention(out: Listing, layer: Attention) -> str:
     """SDPA takes one axis of heads, and broadcasts only a mask that all heads share."""
+    names, shapes = _stacks(out)
     inputs, stack = [], out.visible(out.new)[:-2]
-    for i, (name, shape) in enumerate(zip(*_stacks(out))):
+    for i, (name, shape) in enumerate(zip(names, shapes)):
         shape, is_mask = out.visible(shape), i == 3
         matrix = layer.scores_shape[-2:] if is_mask else shape[-2:]
         heads = shape[:-2] if is_mask and math.prod(shape[:-2]) == 1 else stack

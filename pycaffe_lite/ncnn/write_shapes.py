@@ -47,6 +47,12 @@ def tile(out: Listing, layer: Tile) -> str:
     return out.add("Concat", inputs * out.param.tile_param.tiles, {0: axis})
 
 
+@writes("BatchTile")
+def batch_tile(out: Listing, layer: Tile) -> str:
+    out.require(out.old == out.new or (layer.axis == 0 and out.old[0] == 1), ALONG_THE_BATCH)
+    return out.sources[0]
+
+
 @writes("Slice")
 def slice_up(out: Listing, layer: Slice) -> list[str]:
     inputs, axis = _along(out, layer.axis)

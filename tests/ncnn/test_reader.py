@@ -9,7 +9,7 @@ import pytest
 import pycaffe_lite as caffe
 from pycaffe_lite.ncnn.reader import read_ncnn
 from pycaffe_lite.ncnn.writer import write_ncnn
-from tests.helpers import assert_close, inputs_text
+from tests.helpers import assert_close
 from tests.ncnn.graphs import BIAS, CONVOLUTION, forward, input_line, save
 
 
@@ -65,6 +65,7 @@ def test_an_input_without_a_size_gets_one_that_fits():
         (["Input in 0 1 x", "Slice a 1 1 x y -23300=2,1"], b"", "declares 2 values, but has 1"),
         (["Input in 0 1 x", "Padding a 1 1 x y 0=-1"], b"", "negative or too large"),
         (["Input in 0 1 x 0=4", 'Reshape a 1 1 x y 6="+(0w)"'], b"", r"'a'.*'\+\(0w\)' has no value"),
+        (["Input in 0 1 x 0=4", f'Reshape a 1 1 x y 6="{"1," * 200}4"'], b"", "longer than 255"),
         (["Input in 0 1 x 0=4", 'Reshape a 1 1 x y 6="1w"'], b"", "'1w' has no value"),
         (["Input in 0 1 x 0=4", "Reshape a 1 1 x y 0=2 1=2 12=0 13=0"], b"", "batch of several"),
     ],
@@ -74,10 +75,10 @@ def test_faults_are_named(lines, weights, message):
         caffe.load(*save(*lines, weights=weights))
 
 
-def test_a_prototxt_is_called_what_it_is():
-    Path("a.param").write_text(inputs_text(x=[1]))
-    with pytest.raises(caffe.CaffeError, match="looks like a prototxt"):
-        read_ncnn("a.param")
+def test_a_graph_from_before_the_magic_number_is_refused():
+    Path("a.param").write_text("1 1\nInput in 0 1 x 3 2 2\n")
+    with pytest.raises(caffe.CaffeError, match="before October 2017"):
+        caffe.load("a.param")
 
 
 def test_a_loaded_model_can_be_fine_tuned(rng):
@@ -146,6 +147,7 @@ def test_a_noop_takes_results_out_of_the_outputs():
         ("Reshape l 1 1 x y 0=0 1=-1", lambda x: x.reshape(-1, x.shape[-1])),
         ("Slice l 1 2 x y z 1=1 -23302=1,-1", lambda x: x[:, :-1]),
         ("Slice l 1 2 x y z 1=1 -23300=2,-233,-233", lambda x: x[:, : x.shape[1] // 2]),
+        ("Crop l 1 1 x y 9=0 10=-1 11=2", lambda x: x[..., :-1]),
         ("Crop l 1 1 x y 3=5 6=1 4=-233 5=-233", lambda x: x[..., :-1][..., :5]),
         ('Crop l 1 1 x y 19="//(0w,2)" 20="0w" 21="2"', lambda x: x[..., x.shape[-1] // 2 :]),
         ('Interp l 1 1 x y 0=1 9="*(0w,2)"', lambda x: x.repeat(2, -1)),
@@ -170,7 +172,11 @@ def test_sizes_follow_the_input_and_so_do_those_written_back(rng, line, formula)
 def test_a_constant_serves_every_image(line, formula):
     save(input_line("x", [2]), "MemoryData m 0 1 c 0=2", line, weights=struct.pack("<2f", 2, 3))
     x = np.array([[np.inf, 1], [4, 5], [6, -7]])
-    assert forward(caffe.load("a.param", "a.bin"), x=x)["y"].tolist() == [formula([2, 3], row).tolist() for row in x]
+    wanted = [formula([2, 3], row).tolist() for row in x]
+    net = caffe.load("a.param", "a.bin")
+    assert forward(net, x=x)["y"].tolist() == wanted
+    write_ncnn(net, "b.param")
+    assert forward(caffe.load("b.param", "b.bin"), x=x)["y"].tolist() == wanted
 
 
 def test_constant_indices_are_whole_numbers():
