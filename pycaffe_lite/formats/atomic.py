@@ -18,7 +18,8 @@ from pycaffe_lite.support.paths import PathLike
 def atomic_write(path: PathLike, keep_old: bool = False) -> Iterator[Path]:
     """Yields a temporary file to fill, which takes the place of `path` once it is whole and on disk.
 
-    With `keep_old`, a file that it replaces is kept in a `replaced` folder beside it.
+    With `keep_old`, a file that it replaces is kept in a `replaced` folder beside it. A file that the caller has
+    open for writing, as a NamedTemporaryFile is, gets the new content instead: its handle would not follow a rename.
     """
     if "\0" in os.fspath(path) or (os.path.exists(path) and not os.path.isfile(path)):
         raise CaffeError("cannot write here: this is not the name of an ordinary file.", where=path)
@@ -27,6 +28,9 @@ def atomic_write(path: PathLike, keep_old: bool = False) -> Iterator[Path]:
     try:
         temporary.touch(exist_ok=False)
         yield temporary
+        if not keep_old and _is_open_for_writing(final):
+            shutil.copyfile(temporary, final)
+            return
         with open(temporary, "rb+") as file:
             os.fsync(file.fileno())
         if final.exists():
@@ -59,6 +63,21 @@ def check_writable(folder: PathLike) -> None:
         reason = getattr(error, "strerror", None) or error
         hint = "Choose another folder, or change this one's permissions."
         raise CaffeError(f"cannot write in this folder: {reason}.", where=folder, hint=hint) from None
+
+
+def _is_open_for_writing(path: Path) -> bool:
+    """By this process, on systems that list its descriptors."""
+    if not (path.exists() and os.path.isdir("/dev/fd")):
+        return False
+    import fcntl  # Windows has none
+
+    wanted = path.stat()
+    for descriptor in map(int, os.listdir("/dev/fd")):
+        with contextlib.suppress(OSError):  # it has been closed since
+            is_writable = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE != os.O_RDONLY
+            if is_writable and os.path.samestat(os.fstat(descriptor), wanted):
+                return True
+    return False
 
 
 def _keep(path: Path) -> Path:

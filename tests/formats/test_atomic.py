@@ -49,6 +49,19 @@ def test_links_and_permissions_survive(tmp_path):
     assert (tmp_path / "real").stat().st_mode & 0o777 == 0o600
 
 
+@pytest.mark.skipif(os.name != "posix", reason="Windows replaces no open file")
+def test_a_writers_handle_sees_the_new_content_and_a_readers_the_old(tmp_path):
+    with open(tmp_path / "f", "w+") as file:
+        for text in "first", "2nd":
+            save(tmp_path / "f", text)
+            file.seek(0)
+            assert file.read() == text
+    with open(tmp_path / "f") as file:
+        save(tmp_path / "f", "third")
+        assert file.read() == "2nd"
+    assert contents(tmp_path) == {"f": "third"}
+
+
 @pytest.mark.parametrize("name", ["missing/f", "."])
 def test_impossible_targets_are_named(tmp_path, name):
     with pytest.raises(CaffeError, match="cannot write") as caught:
