@@ -9,7 +9,6 @@ from typing import NamedTuple
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats.atomic import check_writable
 from pycaffe_lite.interchange.comparison import HALF_TOLERANCE, TOLERANCE, compare, holds_at_another_batch
-from pycaffe_lite.interchange.comparison import difference as difference
 from pycaffe_lite.interchange.format_table import FORMATS, Format, WriteOptions, Writer
 from pycaffe_lite.interchange.loading import load
 from pycaffe_lite.interchange.rewrites import folding
