@@ -550,11 +550,11 @@ def regions(g: Graph) -> None:
         inputs = [g.input((18, *g.shape[1:])), g.input((36, *g.shape[1:])), g.input((3,), sizes)]
         g.x, g.batches = g.line("Proposal", inputs, {2: 50, 3: 9, 4: 0.3}, 2)[0], (1,)
         return
-    # Where a bin's edge is a whole number, ncnn's build may round it either way. So the regions' sides are primes.
+    # The bins have exact sizes, because ncnn's build may round a whole edge such as 3 * (7 / 3) up.
     corners = g.rng.integers(0, 3, (max(BATCHES), 2))
     region = g.input((4,), np.float32(np.hstack([corners, corners + np.array([6, 4])])))
     if g.flag():
-        g.add("ROIPooling", {0: g.randint(2, 4), 1: g.randint(2, 4)}, region)
+        g.add("ROIPooling", {0: g.choice([2, 4]), 1: g.choice([2, 4])}, region)
     else:
         g.x = g.input((8, *g.shape[1:]))
         g.add("PSROIPooling", {0: 2, 1: 2, 2: 0.5, 3: 2}, region)
