@@ -2,6 +2,7 @@
 
 Every engine runs the same net and weights in float32, in a process of its own, and must first match PyTorch's results.
 The peers are optional: pip install torch onnx onnxruntime openvino; pip install --no-deps ncnn pnnx
+The wide suite also needs torchvision and timm.
 """
 
 import argparse
@@ -25,7 +26,10 @@ TRAINING_BATCH = {
     "resnet18": 16,
     "resnet50": 8,
     "vgg16": 4,
+    "resnext50": 8,
+    "efficientnet_b0": 16,
 }
+ONLY_TRAINED = "resnext50", "efficientnet_b0"  # by default, since the wide suite times their inference
 # The packages that each peer needs. Every peer's model is exported from PyTorch.
 PEERS = {
     "train": {"torch": ["torch"], "torch-channels-last": ["torch"], "torch-compile": ["torch"]},
@@ -76,26 +80,26 @@ def child(module: str, folder: str, thread_count: int, rank_count: int = 0, **ar
     return json.loads(output.splitlines()[-1])
 
 
-def measure(path: Path, batch: int, mode: str, engines: list[str], threads: int, seconds: float) -> Row:
-    """An engine that fails or gives other numbers has no figures."""
-    row: Row = {"mode": mode, "batch": batch, "threads": threads, "flops": None}
-    row["engines"] = {engine: {} for engine in engines}
+def measure(preparer: str, model: dict[str, Any], row: Row, engines: list[str], seconds: float) -> Row:
+    """`row` has the mode, the batch and the threads. An engine that fails or gives other numbers has no figures."""
+    mode, threads, reference = row["mode"], row["threads"], "onnxruntime" if preparer == "wide" else "torch"
+    row = row | {"flops": None, "engines": {engine: {} for engine in engines}}
     with tempfile.TemporaryDirectory() as folder:
 
         def run(task: str, engine: str) -> dict[str, Any]:
             return child("run", folder, threads, task=task, engine=engine, mode=mode, threads=threads, seconds=seconds)
 
         try:
-            row |= child("prepare", folder, threads, path=str(path), batch=batch, mode=mode, engines=engines)
-            if checked := importlib.util.find_spec("torch"):
-                run("record", "torch")
+            row |= child(preparer, folder, threads, **model)
+            if checked := importlib.util.find_spec(reference):
+                run("record", reference)
         except subprocess.CalledProcessError:
             return row
         timings: dict[str, list[dict[str, Any]]] = {engine: [] for engine in engines}
         for turn in range(ROUNDS[mode]):
             for engine in list(timings):
                 try:
-                    if checked and engine != "torch" and not turn:
+                    if checked and engine != reference and not turn:
                         run("check", engine)
                     timings[engine].append(run("time", engine))
                     say(f"  {engine}: {timings[engine][-1]['ms']:.3f} ms")
@@ -165,11 +169,14 @@ def parse_arguments() -> argparse.Namespace:
         "--nets",
         nargs="+",
         type=net_argument,
-        default=[net_argument(name) for name in TRAINING_BATCH],
         metavar="NET[:BATCH]",
         help=f"any of {', '.join(TRAINING_BATCH)}, or deploy prototxts; each with a batch size for training",
     )
     add("--ncnn-graphs", type=Path, metavar="DIR", help="instead, time the float .param graphs in DIR beside ncnn")
+    add("--wide", type=Path, metavar="DIR", help="instead, time the wide suite's inference, keeping its exports in DIR")
+    add("--pictures", type=Path, metavar="DIR", help="photographs for --wide")
+    add("--models", nargs="+", metavar="MODEL", help="for --wide: `all`, architectures, and files beside their weights")
+    add("--rounds", type=int, help="turns that each engine takes (default 1 for training, and 3 for inference)")
     add("--modes", nargs="+", choices=PEERS, default=list(PEERS))
     add("--peers", nargs="*", choices=peers, default=peers, metavar="PEER", help=f"none or more of {', '.join(peers)}")
     add("--threads", type=int, default=2, help="for every engine (default 2)")
@@ -182,7 +189,12 @@ def parse_arguments() -> argparse.Namespace:
     add("--detectron", type=Path, metavar="CFG", help="instead, time this R-50-FPN config's step beside torchvision")
     add("--ranks", action="store_true", help="instead, train --nets on two MPI ranks beside PyTorch's two processes")
     add("--sweep", nargs="*", metavar="PART|DIR", help="instead, time every other feature, or the models under DIR")
-    return parser.parse_args()
+    args = parser.parse_args()
+    if args.wide and not args.pictures:
+        parser.error("--wide needs --pictures")
+    if args.rounds:
+        ROUNDS.update(dict.fromkeys(ROUNDS, args.rounds))
+    return args
 
 
 def main() -> None:
@@ -194,7 +206,7 @@ def main() -> None:
             subprocess.call([sys.executable, "-m", "tools.sweep", *names], cwd=ROOT, env=environment(args.threads))
         )
     if args.ranks:
-        for net in args.nets:
+        for net in args.nets or map(net_argument, TRAINING_BATCH):
             importlib.import_module("tools.peers.ranks").compare(child, *net)
         return
     if args.detectron:
@@ -209,17 +221,36 @@ def main() -> None:
     if args.ncnn_graphs:
         time_ncnn_graphs(args)
     args.seconds = args.seconds or 3
+    if args.wide:
+        time_wide_suite(args)
     if not importlib.util.find_spec("torch"):
         say("Without torch, results are not checked and operations are not counted.")
     rows_by_mode: dict[str, list[Row]] = {mode: [] for mode in args.modes}
     for mode, rows in rows_by_mode.items():
         engines = ["ours", *["ours-no-keep"] * args.no_keep, *installed_peers(mode, args.peers)]
-        for name, path, batch in args.nets:
+        defaults = [name for name in TRAINING_BATCH if mode == "train" or name not in ONLY_TRAINED]
+        for name, path, batch in args.nets or map(net_argument, defaults):
             say(f"{TITLES[mode]}: {name}")
-            row = measure(path, batch if mode == "train" else 1, mode, engines, args.threads, args.seconds)
-            rows.append({"net": name, **row})
+            row = {"net": name, "mode": mode, "batch": batch if mode == "train" else 1, "threads": args.threads}
+            model = {"path": str(path), "batch": row["batch"], "mode": mode, "engines": engines}
+            rows.append(measure("prepare", model, row, engines, args.seconds))
         print(f"\n{TITLES[mode]}, in milliseconds on {args.threads} threads\n\n{table(rows, args.markdown)}\n")
     finish(rows_by_mode, args)
+
+
+def time_wide_suite(args: argparse.Namespace) -> NoReturn:
+    from tools.peers.zoo import ARCHITECTURES
+
+    peers = installed_peers("infer", [peer for peer in args.peers if peer != "ncnn"])
+    engines, rows = ["ours", *["ours-no-keep"] * args.no_keep, *peers], []
+    for name in (each for word in args.models or ["all"] for each in (ARCHITECTURES if word == "all" else [word])):
+        say(f"{TITLES['infer']}: {name}")
+        model = {"model": name if name in ARCHITECTURES else os.path.abspath(name)}
+        model |= {"exports": str(args.wide.resolve()), "pictures": str(args.pictures.resolve())}
+        row = {"net": Path(name).name, "mode": "infer", "batch": 1, "threads": args.threads}
+        rows.append(measure("wide", model, row, engines, args.seconds))
+    print(f"\n{TITLES['infer']}, in milliseconds on {args.threads} threads\n\n{table(rows, args.markdown)}\n")
+    finish({"infer": rows}, args)
 
 
 def time_ncnn_graphs(args: argparse.Namespace) -> NoReturn:

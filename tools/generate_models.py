@@ -108,24 +108,46 @@ def mobilenet_v1(b: Builder, x: Top) -> Top:
     return b.dense("fc", b.global_pool("pool", x), 1000)
 
 
-def resnet(b: Builder, x: Top, depths: list[int], bottleneck: bool) -> Top:
+def resnet(b: Builder, x: Top, depths: list[int], bottleneck: bool, groups: int = 1) -> Top:
     """Layer for layer as in timm and torchvision, first pool included, so that their weights fit."""
     x, channels = b.pool("pool1", b.conv_norm_relu("conv1", x, 64, 7, 2), 3, pad=1, round_mode="FLOOR"), 64
     for stage, depth in enumerate(depths):
-        width = 64 << stage
-        outputs = 4 * width if bottleneck else width
+        width = (64 if groups == 1 else 4 * groups) << stage
+        outputs = (256 if bottleneck else 64) << stage
         for block in range(depth):
             name, stride = f"layer{stage + 1}_{block}", 2 if stage and not block else 1
             shortcut = x if channels == outputs else b.conv_norm(f"{name}_downsample", x, outputs, 1, stride)
             if bottleneck:
                 x = b.conv_norm_relu(f"{name}_conv1", x, width, 1)
-                x = b.conv_norm_relu(f"{name}_conv2", x, width, 3, stride)
+                x = b.conv_norm_relu(f"{name}_conv2", x, width, 3, stride, group=groups)
                 x = b.conv_norm(f"{name}_conv3", x, outputs, 1)
             else:
                 x = b.conv_norm_relu(f"{name}_conv1", x, width, 3, stride)
                 x = b.conv_norm(f"{name}_conv2", x, outputs, 3)
             x, channels = b.relu(f"{name}_relu", b.add(name, L.Eltwise(shortcut, x))), outputs
     return b.dense("fc", b.global_pool("pool5", x), 1000)
+
+
+def efficientnet_b0(b: Builder, x: Top) -> Top:
+    def swish(name: str, x: Top) -> Top:
+        return b.add(f"{name}_swish", L.Swish(x, in_place=True))
+
+    def conv_norm_swish(name: str, x: Top, outputs: int, kernel: int, stride: int = 1, **more: object) -> Top:
+        return swish(name, b.conv_norm(name, x, outputs, kernel, stride, **more))
+
+    x, channels = conv_norm_swish("stem", x, 32, 3, 2), 32
+    stages = (16, 3, 1, 1), (24, 3, 2, 2), (40, 5, 2, 2), (80, 3, 2, 3), (112, 5, 1, 3), (192, 5, 2, 4), (320, 3, 1, 1)
+    for stage, (outputs, kernel, stride, depth) in enumerate(stages, start=1):
+        for block in range(depth):
+            name, shortcut, width = f"block{stage}_{block}", x, channels if stage == 1 else 6 * channels
+            if stage > 1:
+                x = conv_norm_swish(f"{name}_expand", x, width, 1)
+            x = conv_norm_swish(f"{name}_dw", x, width, kernel, 1 if block else stride, group=width)
+            gate = swish(f"{name}_reduce", b.dense(f"{name}_reduce", b.global_pool(f"{name}_pool", x), channels // 4))
+            gate = b.add(f"{name}_gate", L.Sigmoid(b.dense(f"{name}_excite", gate, width), in_place=True))
+            x = b.conv_norm(f"{name}_project", b.add(f"{name}_gated", L.Scale(x, gate, axis=0)), outputs, 1)
+            x, channels = b.add(name, L.Eltwise(shortcut, x)) if block else x, outputs
+    return b.dense("fc", b.global_pool("pool", conv_norm_swish("head", x, 1280, 1)), 1000)
 
 
 def vgg16(b: Builder, x: Top) -> Top:
@@ -152,6 +174,8 @@ FED_FROM_ARRAYS = {
     "mobilenet_v1": Model(mobilenet_v1, (3, 224, 224), 16),
     "resnet18": Model(partial(resnet, depths=[2, 2, 2, 2], bottleneck=False), (3, 224, 224), 16),
     "resnet50": Model(partial(resnet, depths=[3, 4, 6, 3], bottleneck=True), (3, 224, 224), 8),
+    "resnext50": Model(partial(resnet, depths=[3, 4, 6, 3], bottleneck=True, groups=32), (3, 224, 224), 8),
+    "efficientnet_b0": Model(efficientnet_b0, (3, 224, 224), 16),
     "vgg16": Model(vgg16, (3, 224, 224), 4, base_lr=0.001),
 }
 

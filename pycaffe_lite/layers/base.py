@@ -130,6 +130,9 @@ class Layer(UserLayer):
         check_fits(math.prod(shape), f"an intermediate result of shape {shape}")
         return self.kernels.temporary(shape)
 
+    def temporary_like(self, array: np.ndarray) -> np.ndarray:
+        return self.dense_temporary(*array.shape) if array.flags.c_contiguous else self.temporary(*array.shape)
+
     def zeros(self, *shape: int) -> np.ndarray:
         array = self.temporary(*shape)
         self.kernels.fill(array, 0)

@@ -138,14 +138,6 @@ class Normalization(Elementwise):
         k.apply(batch_statistics, (mean, variance, scale), total, squares, origin, 1 / count, self.correction, self.eps)
         self.update(mean, variance, count)
 
-    @property
-    def tail(self) -> "Normalization":
-        return self
-
-    @property
-    def gain(self) -> Blob | None:
-        return self.affine[0] if self.affine else None
-
 
 @register()
 class BatchNorm(Normalization):

@@ -6,10 +6,19 @@ import numpy as np
 
 from pycaffe_lite.layers.base import Blobs, Flags, Layer
 from pycaffe_lite.layers.registry import register
+from pycaffe_lite.tensor import Shape
+
+
+def reshaped(array: np.ndarray, shape: Shape) -> np.ndarray | None:
+    """A view of that shape, if the array's strides allow one."""
+    try:
+        return array.reshape(shape, copy=False)
+    except ValueError:
+        return None
 
 
 class Rearranging(Layer):
-    """Its top holds the values of `view(bottom)`, in C order. Unlike Caffe's, it never shares its bottom's memory."""
+    """Its top holds the values of `view(bottom)`, in C order. With `keep`, it may be a view."""
 
     needs_bottom = needs_top = False
 
@@ -23,10 +32,10 @@ class Rearranging(Layer):
         self._move(self.view(bottom[0].grads), top[0].grads)
 
     def _move(self, target: np.ndarray, source: np.ndarray) -> None:
-        if source.shape == target.shape:
-            self.kernels.copy(target, source)
-        elif target.flags.c_contiguous:
-            self.kernels.copy(target.reshape(source.shape), source)
+        if (view := reshaped(source, target.shape)) is not None:
+            self.kernels.copy(target, view)
+        elif (view := reshaped(target, source.shape)) is not None:
+            self.kernels.copy(view, source)
         else:
             self.kernels.copy(target, self.kernels.dense(source).reshape(target.shape))
 

@@ -41,7 +41,7 @@ class Product(Layer):
     @contextlib.contextmanager
     def finishing(self, y: np.ndarray, finish: Finish) -> Iterator[np.ndarray]:
         """For kernels that take no `Finish`: lends an array for the bare product, and finishes it into `y`."""
-        product = y if finish.addend is None else self.temporary(*y.shape)
+        product = y if finish.addend is None else self.temporary_like(y)
         yield product
         if any(part is not None for part in finish[:3]) or finish.rectifier != LINEAR:
             gain = 1.0 if finish.gain is None else self.per_channel(finish.gain)

@@ -1,6 +1,5 @@
 """Layers that compare, index and sample, in ONNX's operators. Their booleans and indices are floats between layers."""
 
-import numpy as np
 from onnx import TensorProto
 
 from pycaffe_lite.layers.base import Layer

@@ -70,18 +70,24 @@ def write_peer_models(folder: Path, net: Any, inputs: dict[str, np.ndarray], mod
     torch.manual_seed(0)
     tensors = {name: torch.tensor(array) for name, array in inputs.items()}
     translation = Translation(net, tensors, outputs_of(net))
-    for layer in net.layer:
-        # Between BatchNorms, ReLUs that are half shut magnify rounding until no two engines' gradients agree.
-        if mode == "train" and layer.type == "Scale" and layer.scale_param.bias_term:
-            translation.weights[layer.name][1].data += 1.5
-    weights = {
-        f"{index} {name}": blob.detach().numpy()
-        for name, blobs in translation.weights.items()
-        for index, blob in enumerate(blobs)
-    }
-    np.savez(folder / "weights.npz", **weights)
     module = straight_line(translation).eval()
-    torch.save(module, folder / "module.pt")
+
+    def save(purpose: str) -> None:
+        weights = {
+            f"{index} {name}": blob.detach().numpy()
+            for name, blobs in translation.weights.items()
+            for index, blob in enumerate(blobs)
+        }
+        np.savez(folder / f"{purpose}.npz", **weights)
+        torch.save(module, folder / f"{purpose}.pt")
+
+    save("timed")
+    if mode == "train":
+        # Between BatchNorms, ReLUs that are half shut magnify rounding until no two engines' gradients agree.
+        for layer in net.layer:
+            if layer.type == "Scale" and layer.scale_param.bias_term:
+                translation.weights[layer.name][1].data += 1.5
+        save("checked")
     if {"onnxruntime", "openvino"}.intersection(engines):
         export.to_onnx(module, tensors["data"], folder)
     if "ncnn" in engines:

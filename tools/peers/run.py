@@ -21,6 +21,9 @@ class Job(NamedTuple):
     threads: int
     checking: bool  # one step, without dropout, since engines draw different masks
 
+    def weights(self, suffix: str) -> Path:
+        return self.folder / (f"checked{suffix}" if self.checking and self.training else f"timed{suffix}")
+
     @property
     def rate(self) -> float:
         """Large enough to measure a step against rounding, or small enough never to diverge."""
@@ -33,11 +36,20 @@ class Engine(NamedTuple):
     first_weights: Callable[[], Any] | None = None
 
 
+def _outputs(job: Job) -> list[str]:
+    import onnx
+
+    return [output.name for output in onnx.load(job.folder / "model.onnx").graph.output]
+
+
 def ours(job: Job, keep: list[str] | None) -> Engine:
     import pycaffe_lite
     from pycaffe_lite.formats.prototxt import read_net
     from pycaffe_lite.proto import caffe_pb2
 
+    if not (job.folder / "net.prototxt").exists():
+        net = pycaffe_lite.load(job.folder / "model.onnx", keep=keep)
+        return Engine(partial(net.forward, **job.inputs), lambda results: [results[name] for name in _outputs(job)])
     model = read_net(job.folder / "net.prototxt")
     for layer in model.layer:
         if job.checking and layer.type == "Dropout":
@@ -50,8 +62,8 @@ def ours(job: Job, keep: list[str] | None) -> Engine:
         net = solver.net
     else:
         net = pycaffe_lite.Net(model, pycaffe_lite.TEST, keep=keep)
-    if (job.folder / "weights.npz").exists():
-        for key, array in np.load(job.folder / "weights.npz").items():
+    if job.weights(".npz").exists():
+        for key, array in np.load(job.weights(".npz")).items():
             index, name = key.split(" ", 1)
             net.params[name][int(index)].data[...] = array
     for name, array in job.inputs.items():
@@ -68,7 +80,7 @@ def pytorch(job: Job, channels_last: bool = False, wrap: Callable[[Any], Any] | 
 
     torch.set_flush_denormal(True)
     torch.set_num_threads(job.threads)
-    module = torch.load(job.folder / "module.pt", weights_only=False).train(job.training)  # prepare.py wrote it
+    module = torch.load(job.weights(".pt"), weights_only=False).train(job.training)  # prepare.py wrote it
     inputs = [torch.from_numpy(array) for array in job.inputs.values()]
     if not job.training:
         return Engine(torch.no_grad()(lambda: module(*inputs)))
@@ -121,7 +133,7 @@ def open_vino(job: Job) -> Engine:
     }
     request = openvino.Core().compile_model(job.folder / "model.onnx", "CPU", settings).create_infer_request()
     return Engine(
-        partial(request.infer, [job.inputs["data"]], share_inputs=True, share_outputs=True),
+        partial(request.infer, list(job.inputs.values()), share_inputs=True, share_outputs=True),
         lambda results: list(results.to_tuple()),
     )
 
@@ -169,7 +181,7 @@ def check(found: dict[str, np.ndarray], expected: Any) -> None:
         error = np.linalg.norm(found[name].ravel() - reference.ravel()) / np.linalg.norm(reference.ravel())
         # Rounding flips some ReLUs and pooling winners, which moves a deep net's gradient far more than its output.
         if not error <= (5e-2 if name == "update" else 1e-3):
-            sys.exit(f"its {name} differs from PyTorch's by {error:.2g} of its length.")
+            sys.exit(f"its {name} differs from the reference's by {error:.2g} of its length.")
 
 
 def median_seconds(run: Callable[[], Any], seconds: float, at_least: int) -> float:

@@ -62,6 +62,10 @@ def _translate(layer: Any, x: Tensor, scaled: bool) -> Callable[..., Any]:
             return nn.ReLU6(in_place)
         case "Sigmoid":
             return nn.Sigmoid()
+        case "Swish" if layer.swish_param.beta == 1:
+            return nn.SiLU(in_place)
+        case "Scale" if len(layer.bottom) == 2 and layer.scale_param.axis == 0:
+            return lambda x, gate: x * gate.reshape(*shape[:2], 1, 1)
         case "LRN":
             param = layer.lrn_param
             return nn.LocalResponseNorm(param.local_size, param.alpha, param.beta, param.k)
@@ -122,11 +126,10 @@ class Translation(nn.Module):
 
     def _fill(self, step: nn.Module, x: Tensor, layer: Any, scale: Any) -> None:
         if layer.type == "BatchNorm":
-            self.weights[layer.name] = [
-                step.running_mean.normal_(0, 0.1),
-                step.running_var.uniform_(0.5, 1.5),
-                torch.ones(1),
-            ]
+            # The input's own statistics, so that the ReLU above is as often shut as in a trained net.
+            channels = x.transpose(0, 1).flatten(1)
+            mean, variance = channels.mean(1), channels.var(1, correction=0) + 0.01
+            self.weights[layer.name] = [step.running_mean.copy_(mean), step.running_var.copy_(variance), torch.ones(1)]
             if scale:
                 gain, shift = step.weight.uniform_(0.5, 1.5), step.bias
                 self.weights[scale.name] = [gain, shift.normal_(0, 0.1)] if scale.scale_param.bias_term else [gain]

@@ -4,7 +4,6 @@ A net without published weights gets its BatchNorm statistics from photographs, 
 as they would in use.
 """
 
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -72,13 +71,6 @@ def export(name: str, pictures: Path, path: Path) -> None:
             norm.train()
         with torch.no_grad():
             model(batch)
+    path.parent.mkdir(parents=True, exist_ok=True)
     np.save(path.with_suffix(".npy"), batch[:1].numpy())
     torch.onnx.export(model.eval(), batch[:1], path, input_names=["data"], opset_version=17, dynamo=False)
-
-
-if __name__ == "__main__":
-    folder = Path(sys.argv[1])
-    folder.mkdir(parents=True, exist_ok=True)
-    for architecture in ARCHITECTURES:
-        if not (target := folder / f"{architecture}.onnx").exists():
-            export(architecture, Path(sys.argv[2]), target)

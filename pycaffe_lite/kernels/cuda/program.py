@@ -32,7 +32,7 @@ class _Launches:
 
 class Program:
     def __init__(self) -> None:
-        self._parts: list[Callable[[], None]] = []
+        self._parts: list[Callable[[], object]] = []
         self._held: list[object] = []  # a twin is forgotten with its array
 
     def add(self, launch: Launch, writes: Sequence[np.ndarray], refreshes: Sequence[np.ndarray]) -> None:
@@ -43,7 +43,7 @@ class Program:
         part.refreshed += refreshes
         self._held.append(launch.arguments)
 
-    def add_call(self, call: Callable[[], None]) -> None:
+    def add_call(self, call: Callable[[], object]) -> None:
         """The call waits for the GPU only if it reads what a kernel wrote, which a data layer's labels are not."""
         self._parts.append(call)
 
