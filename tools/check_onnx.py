@@ -166,6 +166,7 @@ def pooling(m: Maker, g: Graph, x: str) -> str:
 
 
 def resize(m: Maker, g: Graph, x: str) -> str:
+    assert len(m.shape) > 2  # ONNX Runtime ends the process on scales of the wrong length
     settings = {
         "mode": m.pick("nearest", "nearest", "linear", "cubic"),
         "coordinate_transformation_mode": m.pick("half_pixel", "pytorch_half_pixel", "asymmetric", "align_corners"),
@@ -302,6 +303,7 @@ def grid_sample(m: Maker, g: Graph, x: str) -> str:
 
 
 def recurrent(m: Maker, g: Graph, x: str) -> str:
+    assert len(m.shape) == 3
     kind, gates, outputs = m.pick(("LSTM", 4, 3), ("GRU", 3, 2))
     direction, count = m.pick(("forward", 1), ("reverse", 1), ("bidirectional", 2))
     weights = m.noise(count, 2 * gates, m.shape[2]), m.noise(count, 2 * gates, 2), m.noise(count, 4 * gates)
@@ -370,8 +372,12 @@ def outcomes(seed: int, folder: Path) -> Iterator[tuple[str, str]]:
             net = caffe.load(path)
             write_onnx(net, folder / "again.onnx")
             runs = {"loaded": on_ours(net), "written again": on_runtime((folder / "again.onnx").read_bytes())}
+            (written,) = onnx.load(folder / "again.onnx").graph.input
             for batch in BATCHES:
                 for name, ours in runs.items():
+                    if name != "loaded" and written.type.tensor_type.shape.dim[0].dim_value not in (0, batch):
+                        yield "refused", "another batch, once written again"
+                        continue
                     inputs = (maker.noise(batch, *maker.sample) for _ in range(DRAWS))
                     is_right = any(agrees(ours, theirs, x, batch > 1 and declared != "batch") for x in inputs)
                     yield "right" if is_right else "wrong", f"{name} with {what}, and run at {batch}"

@@ -77,7 +77,7 @@ def _noise(net: Net, rng: np.random.Generator) -> Arrays:
                 continue
             if (role := (param.type, i)) in (("Embed", 0), ("BatchReindex", 1)):
                 array[...] = np.floor(array * param.embed_param.input_dim)
-            elif role in (("LSTM", 1), ("RNN", 1)):
+            elif role in (("LSTM", 1), ("GRU", 1), ("RNN", 1)):
                 array[:1], array[1:] = 0, 1
             elif role == ("Proposal", 2):
                 array.flat[:] = [*image, 1]

@@ -17,11 +17,8 @@ def _axis(layer: Layer, param: caffe_pb2.ConcatParameter | caffe_pb2.SliceParame
     return blob.axis(getattr(param, old_name) if param.HasField(old_name) else param.axis)
 
 
-def _parts(whole: np.ndarray, blobs: Blobs, axis: int) -> Iterable[tuple[Blob, np.ndarray]]:
-    edges = [0, *itertools.accumulate(blob.shape[axis] for blob in blobs)]
-    return (
-        (blob, whole[(slice(None),) * axis + (slice(start, end),)]) for blob, start, end in zip(blobs, edges, edges[1:])
-    )
+def _parts(whole: np.ndarray, sizes: list[int], axis: int) -> list[np.ndarray]:
+    return np.split(whole, list(itertools.accumulate(sizes[:-1])), axis)
 
 
 def _with_size(shape: tuple[int, ...], axis: int, size: int) -> tuple[int, ...]:
@@ -42,12 +39,15 @@ class Concat(Layer):
                 raise self.error(f"bottoms {bottom[0]} and {blob} may differ only along axis {axis}.")
         top[0].reshape(*_with_size(bottom[0].shape, axis, sum(blob.shape[axis] for blob in bottom)))
 
+    def _pairs(self, whole: np.ndarray, bottom: Blobs) -> Iterable[tuple[Blob, np.ndarray]]:
+        return zip(bottom, _parts(whole, [blob.shape[self.axis] for blob in bottom], self.axis))
+
     def forward(self, bottom: Blobs, top: Blobs) -> None:
-        for blob, part in _parts(top[0].values, bottom, self.axis):
+        for blob, part in self._pairs(top[0].values, bottom):
             self.kernels.copy(part, blob.values)
 
     def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
-        for blob, part in itertools.compress(_parts(top[0].grads, bottom, self.axis), propagate_down):
+        for blob, part in itertools.compress(self._pairs(top[0].grads, bottom), propagate_down):
             self.kernels.copy(blob.grads, part)
 
 
@@ -65,18 +65,22 @@ class Slice(Layer):
         if not points:
             self.require(not size % len(top), f"axis {self.axis} of {bottom[0]} does not divide into {len(top)} parts.")
             points = [size // len(top) * i for i in range(1, len(top))]
-        sizes = [end - start for start, end in itertools.pairwise([0, *points, size])]
+        self.sizes = sizes = [end - start for start, end in itertools.pairwise([0, *points, size])]
         fits = len(sizes) == len(top) and min(sizes) >= 0
         self.require(fits, f"slice points {points} do not cut axis {self.axis} of {bottom[0]} into {len(top)} parts.")
         for blob, size in zip(top, sizes):
             blob.reshape(*_with_size(bottom[0].shape, self.axis, size))
 
+    def parts(self, array: np.ndarray) -> list[np.ndarray]:
+        """The views of its bottom's array that its tops hold."""
+        return _parts(array, self.sizes, self.axis)
+
     def forward(self, bottom: Blobs, top: Blobs) -> None:
-        for blob, part in _parts(bottom[0].values, top, self.axis):
+        for blob, part in zip(top, self.parts(bottom[0].values)):
             self.kernels.copy(blob.values, part)
 
     def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
-        for blob, part in _parts(bottom[0].grads, top, self.axis):
+        for blob, part in zip(top, self.parts(bottom[0].grads)):
             self.kernels.copy(part, blob.grads)
 
 

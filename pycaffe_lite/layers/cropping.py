@@ -106,7 +106,7 @@ class Cut(Layer):
         top[0].reshape(*(len(range(size)[part]) for size, part in zip(shape, self.region)))
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
-        self.kernels.apply(identity, top[0].values, bottom[0].values[self.region])
+        self.kernels.copy(top[0].values, bottom[0].values[self.region])
 
     def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
         self.kernels.fill(bottom[0].grads, 0)

@@ -1,24 +1,24 @@
 """Comparing values and choosing between them. True is 1 and false is 0, and any value but 0 counts as true."""
 
+import operator
+
 import numpy as np
 
 from pycaffe_lite.kernels.scalar import Value, where
 from pycaffe_lite.layers.arithmetic import broadcast_shape
 from pycaffe_lite.layers.base import Blobs, Flags, Layer
+from pycaffe_lite.layers.elementwise import Elementwise, Values
 from pycaffe_lite.layers.registry import register
 
 
-class Elementwise(Layer):
-    """Its bottoms broadcast together, as in numpy."""
-
-    needs_top = False
-
-    def reshape(self, bottom: Blobs, top: Blobs) -> None:
-        top[0].reshape(*broadcast_shape(self, bottom, [blob.shape for blob in bottom]))
+def _reshape_together(layer: Layer, bottom: Blobs, top: Blobs) -> None:
+    top[0].reshape(*broadcast_shape(layer, bottom, [blob.shape for blob in bottom]))
 
 
-def compare(a: Value, b: Value, if_less: Value, if_equal: Value, if_greater: Value) -> Value:
-    return where(a < b, if_less, where(a == b, if_equal, where(a > b, if_greater, 0)))
+_COMPARISONS = {
+    "EQUAL": operator.eq, "LESS": operator.lt, "LESS_OR_EQUAL": operator.le, "GREATER": operator.gt,
+    "GREATER_OR_EQUAL": operator.ge,
+}  # fmt: skip
 
 
 @register()
@@ -27,19 +27,17 @@ class Compare(Elementwise):
 
     bottoms = 1, 2
     needs_bottom = False
+    reshape = _reshape_together
+
+    def setup(self, bottom: Blobs, top: Blobs) -> None:
+        param = self.param.compare_param
+        self.holds, self.arguments = _COMPARISONS[param.Operation.Name(param.operation)], [param.scalar]
 
     def has_gradient(self, bottom_index: int) -> bool:
         return False
 
-    def forward(self, bottom: Blobs, top: Blobs) -> None:
-        param = self.param.compare_param
-        outcomes = [float(word in param.Operation.Name(param.operation)) for word in ("LESS", "EQUAL", "GREATER")]
-        other = bottom[1].values if len(bottom) == 2 else param.scalar
-        self.kernels.apply(compare, top[0].values, bottom[0].values, other, *outcomes)
-
-
-def choose(condition: Value, chosen: Value, otherwise: Value) -> Value:
-    return where(condition == 0, otherwise, chosen)
+    def value(self, operands: Values, constants: Values) -> Value:
+        return where(self.holds(*[*operands, *constants][:2]), 1, 0)
 
 
 @register()
@@ -47,27 +45,27 @@ class Where(Elementwise):
     """The second bottom where the first is not 0, and the third elsewhere."""
 
     bottoms = 3, 3
+    reshape = _reshape_together
 
     def has_gradient(self, bottom_index: int) -> bool:
         return bottom_index > 0
 
-    def forward(self, bottom: Blobs, top: Blobs) -> None:
-        self.kernels.apply(choose, top[0].values, *(blob.values for blob in bottom))
+    def value(self, operands: Values, constants: Values) -> Value:
+        condition, chosen, otherwise = operands
+        return where(condition == 0, otherwise, chosen)
 
-    def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
-        dy = top[0].grads
-        for blob, wanted, choices in zip(bottom[1:], propagate_down[1:], [(dy, 0.0), (0.0, dy)]):
-            if wanted:
-                self.kernels.fill(blob.grads, 0)
-                self.kernels.add_sums(choose, blob.grads, bottom[0].values, *choices)
+    def gradients(self, dy: Value, y: Value, operands: Values, constants: Values) -> Values:
+        return 0, where(operands[0] == 0, 0, dy), where(operands[0] == 0, dy, 0)
 
 
 @register()
-class Remainder(Elementwise):
+class Remainder(Layer):
     """What is left of the first bottom after dividing it by the second. It has the first's sign, as C's `fmod` does."""
 
     bottoms = 2, 2
     on_host = True
+    needs_top = False
+    reshape = _reshape_together
 
     @np.errstate(all="ignore")
     def forward(self, bottom: Blobs, top: Blobs) -> None:

@@ -1,12 +1,13 @@
 """ONNX's entry in the table of formats."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence, Sized
 from pathlib import Path
 from typing import Any
 
 import onnx
 
+from pycaffe_lite.formats.weights import read_weights
 from pycaffe_lite.interchange.format_table import WriteOptions, Written
 from pycaffe_lite.net import Net
 from pycaffe_lite.onnx.reader import read_onnx
@@ -18,10 +19,20 @@ def read_graph(path: PathLike, training: bool) -> caffe_pb2.NetParameter:
     return read_onnx(path, None)[0]
 
 
+def _counts(layers: Iterable[tuple[str, Sized]]) -> set[tuple[str, int]]:
+    return {(name, len(arrays)) for name, arrays in layers}
+
+
 def load(
     path: PathLike, weights: PathLike | None, phase: int | str, input_shape: Sequence[int] | None, **options: Any
 ) -> Net:
     param, stored = read_onnx(path, input_shape)
+    if weights is not None:  # they may have been saved from a net in which a bias, say, was a layer of its own
+        saved = _counts(read_weights(weights))
+        if not saved <= _counts(stored):
+            unmerged = read_onnx(path, input_shape, merges_layers=False)
+            if len(saved & _counts(unmerged[1])) > len(saved & _counts(stored)):
+                param, stored = unmerged
     net = Net(param, phase, **options)
     net._load(stored, path)
     if weights is not None:

@@ -68,6 +68,8 @@ class Model:
     def _graph(self, graph: onnx.GraphProto) -> Graph:
         weights = {tensor.name: self._array(tensor) for tensor in graph.initializer}
         weights |= {tensor.values.name: self._dense(tensor) for tensor in graph.sparse_initializer}
+        if not all(isinstance(each.name, str) for each in (*graph.input, *graph.output)):
+            raise CaffeError("this is not valid ONNX: the name of an input or an output is not UTF-8.")
         return Graph(weights, [self._node(node) for node in _needed(graph)], [each.name for each in graph.output])
 
     def _node(self, node: onnx.NodeProto) -> Node:

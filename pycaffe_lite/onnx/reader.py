@@ -11,6 +11,7 @@ from pycaffe_lite.onnx.sizes import Resizable
 from pycaffe_lite.proto import caffe_pb2
 from pycaffe_lite.support.paths import PathLike
 
+_FIRST = {"Input": 0, "Parameter": 1, "BatchTile": 2}  # out of the way of the layers that could run as one
 _IN_PLACE = {"BatchNorm", "Scale", "ReLU", "ReLU6"}
 _OVERWRITABLE = {"Convolution", "Deconvolution", "InnerProduct", "Eltwise", "BatchNorm", "Scale"}
 
@@ -22,15 +23,16 @@ def read_onnx(
     model = Model(path)
     try:
         resizable = Resizable(model, input_shape)
+        builder, outputs = resizable.translation.builder, resizable.translation.outputs
+        if merges_layers:
+            recognise(builder, outputs.values())
+        builder.layers.sort(key=lambda layer: _FIRST.get(layer.param.type, len(_FIRST)))
+        resizable.refuse_other_sizes()
+        _name_outputs(builder, outputs)
+        _work_in_place(builder)
     except CaffeError as error:
         error.where = error.where or model.where
         raise
-    builder, outputs = resizable.translation.builder, resizable.translation.outputs
-    if merges_layers:
-        recognise(builder, outputs.values())
-    resizable.refuse_other_sizes()
-    _name_outputs(builder, outputs)
-    _work_in_place(builder)
     return builder.to_proto(model.name), builder.weights()
 
 

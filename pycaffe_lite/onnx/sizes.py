@@ -72,9 +72,11 @@ class Resizable:
         self._takes_any_batch = not self._batched or (
             self._try_batches() if self._is_batch_open else self._follow_batch()
         )
+        at_another_batch = self._samples[-1]
         self._takes_any_image = self._try_images()
         self._require_open_lengths()
         self._open_the_layers()
+        self._builder.shapes |= at_another_batch  # at a batch of 1, patterns would see shapes agree by chance
 
     def _use_the_files_batch(self) -> None:
         """Its constants may hold the batch size, so it is read at that size whatever is asked for."""
@@ -120,8 +122,7 @@ class Resizable:
         return self._accept([first, second] if second else [first])
 
     def _require_open_lengths(self) -> None:
-        has_lists = any(param.type == "NonMaxSuppression" for param, _ in self._builder.layers)
-        if has_lists and not self._accept([self._read(self.shapes, EXTRA_ROWS)]):
+        if self._builder.has_lists and not self._accept([self._read(self.shapes, EXTRA_ROWS)]):
             message = (
                 "it works out shapes from the number of boxes that NonMaxSuppression keeps, which is not supported."
             )

@@ -75,9 +75,9 @@ def grid_sample(g: Graph, node: Node[Layer], x: str, grid: str) -> str:
 def argmax(g: Graph, node: Node[ArgMax], x: str) -> str:
     param, axis = node.layer.param.argmax_param, node.layer.axis
     x, along = (g.Flatten(x), 1) if axis is None else (x, axis)
-    last = (node.bottom[0].count_from(1) if axis is None else node.bottom[0].shape[axis]) - 1
+    last = g.Sub(g.Gather(g.Shape(x), along), 1)
     # Backwards, because Caffe gives a tie to the higher index.
-    values, places = g.TopK(g.Slice(x, [-1], [-last - 2], [along], [-1]), [param.top_k], axis=along, outputs=2)
+    values, places = g.TopK(g.Slice(x, [-1], [-(1 << 62)], [along], [-1]), [param.top_k], axis=along, outputs=2)
     indices = g.floats(g.Sub(last, places))
     if axis is not None:
         return values if param.out_max_val else indices

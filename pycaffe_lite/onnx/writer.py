@@ -19,6 +19,7 @@ from pycaffe_lite.support.paths import PathLike
 from pycaffe_lite.tensor import Shape
 
 _LISTS = "DetectionOutput", "GridDetection", "Proposal", "NonMaxSuppression"
+_FOR_ONE_IMAGE_SIZE = "Pooling", "AdaptivePooling", "SPP", "Resample", "Interp", "PixelShuffle", "ShuffleChannel"
 MAX_WEIGHT_BYTES = 2_000_000_000  # a protobuf message holds 2 GiB
 
 
@@ -106,14 +107,32 @@ def _other_shapes(net: Net, open_batch: bool) -> dict[Blob, Shape]:
             axes = (0, 1) if len(node.top[0].shape) == 3 else (2,) if len(node.top[0].shape) == 4 else (0,)
             for blob in node.top:
                 blob.reshape(*(2 * size + 1 if axis in axes else size for axis, size in enumerate(blob.shape)))
-        return shapes()
+        other = shapes()
+        _require_writable(net, present, other)
+        return other
     except CaffeError as error:
+        if not open_batch:
+            return present
         logger.warning(f"The ONNX model's batch is fixed, since the net takes no other: {error.where}: {error.message}")
-        return present
     finally:
         for blob in *batched, *(blob for node in lists for blob in node.top):
             blob.reshape(*present[blob])
         net.reshape()
+    return _other_shapes(net, open_batch=False)
+
+
+def _require_writable(net: Net, present: dict[Blob, Shape], other: dict[Blob, Shape]) -> None:
+    """Refuses a batch that lands on a size which a layer's ONNX form holds as a constant."""
+    for node in net.plan.nodes:
+        layer = node.layer
+        varying = [
+            axis for blob in node.top[:1] for axis, size in enumerate(present[blob]) if size != other[blob][axis]
+        ]
+        is_reshape = layer.type in ("Reshape", "Flatten")
+        layer.require(not is_reshape or len(varying) < 2, "two of its sizes follow the batch.")
+        if layer.type in _FOR_ONE_IMAGE_SIZE or layer.param.convolution_param.same_pad:
+            x = node.bottom[0]
+            layer.require(present[x][1:] == other[x][1:], "the batch is not on its bottom's first axis.")
 
 
 def run_onnx(path: PathLike, inputs: dict[str, np.ndarray], inner: Sequence[str] = ()) -> dict[str, np.ndarray]:

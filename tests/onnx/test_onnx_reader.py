@@ -86,6 +86,15 @@ def test_external_data_is_read_from_the_models_folder_only():
         (model_of("y = Relu(x)", "N,4,H,W"), "input-shape"),
         (model_of("y = Conv(x, w)", "1,3,6,8"), r"node 'y' \(Conv\).*takes weights"),
         (model_of("y = Conv(x, x)"), "must be constant"),
+        (model_of("p, y = MaxPool<kernel_shape=[1,1]>(x)"), r"output 'y' of node 'p' \(MaxPool\) is not supported"),
+        (model_of("y = Gather<axis=1>(x, size)"), "indices must be from -4 to 3"),
+        (model_of("i = Cast<to=7>(x) n = Constant<value_int=16777217>() y = Add(i, n)"), "count exactly"),
+        (
+            model_of(
+                's = Constant<value_floats=[1.0,1.0,0.6,1.0]>() y = Resize<coordinate_transformation_mode="align_corners">(x, , s)'
+            ),
+            "runtimes disagree",
+        ),
         (model_of("s = Constant<value_ints=[99999, 99999, 99999]>() y = ConstantOfShape(s)"), "this constant"),
     ],
 )
@@ -93,3 +102,24 @@ def test_refusals_say_why(model, message):
     onnx.save(model, "a.onnx")
     with pytest.raises(caffe.CaffeError, match=message):
         caffe.load("a.onnx")
+
+
+def test_local_functions_sparse_weights_and_scalar_inputs_are_read():
+    model = onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["": 17, "own": 1]> g (float[2] x, float gain) => (y) {
+            h = own.Twice(x) m = Mul(h, gain) y = Add(m, w)
+        }
+        <domain: "own", opset_import: ["": 17]> Twice (a) => (b) { b = Add(a, a) }""")
+    values, indices = onnx.numpy_helper.from_array(np.float32([5]), "w"), onnx.numpy_helper.from_array(np.int64([1]))
+    model.graph.sparse_initializer.append(onnx.helper.make_sparse_tensor(values, indices, [2]))
+    onnx.save(model, "a.onnx")
+    assert caffe.load("a.onnx").forward(x=np.float32([1, 2]), gain=np.float32(3))["y"].tolist() == [6, 17]
+
+
+def test_pytorch_aligns_corners_with_the_whole_size(rng):
+    settings = 'mode="linear", coordinate_transformation_mode="align_corners"'
+    model = model_of(f"s = Constant<value_floats=[1.0,1.0,0.6,0.6]>() y = Resize<{settings}>(x, , s)")
+    model.producer_name = "pytorch"
+    onnx.save(model, "a.onnx")
+    x = rng.standard_normal((1, 4, 6, 8), np.float32)
+    assert_close(caffe.load("a.onnx").forward(x=x)["y"], runtime.InferenceSession("a.onnx").run(None, {"x": x})[0])

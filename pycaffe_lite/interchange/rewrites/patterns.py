@@ -152,6 +152,33 @@ def _channel_shuffle(graph: _Graph, layer: LayerAndWeights) -> str | None:
     return graph.builder.add("ShuffleChannel", x, shuffle_channel={"group": split[1]})
 
 
+def _group_norm(graph: _Graph, layer: LayerAndWeights) -> str | None:
+    """As PyTorch exports it: an instance normalisation of the groups, with gains of 1, between two Reshapes."""
+    scale = graph.maker(layer.param.bottom[0], "Scale", alone=True)
+    if not scale or len(scale.arrays) != 2 or (scale.arrays[0] != 1).any() or scale.arrays[1].any():
+        return None
+    norm = graph.maker(scale.param.bottom[0], "Standardize", "LayerNorm")
+    if not norm or norm.arrays or not (reshape := graph.maker(norm.param.bottom[0], "Reshape")):
+        return None
+    x, (batch, groups, *_) = reshape.param.bottom[0], (*graph.shapes[reshape.param.top[0]], 0, 0)
+    settings = norm.param.standardize_param if norm.param.type == "Standardize" else norm.param.layer_norm_param
+    is_by_group = (settings.axis, norm.param.standardize_param.group, norm.param.layer_norm_param.num_axes) == (
+        1,
+        groups,
+        -1,
+    )
+    shape = graph.shapes[x]
+    if (
+        not is_by_group
+        or shape != graph.shapes[layer.param.top[0]]
+        or len(shape) < 2
+        or shape[0] != batch
+        or shape[1] % groups
+    ):
+        return None
+    return graph.builder.add("Standardize", x, standardize={"axis": 1, "group": groups, "eps": settings.eps})
+
+
 def _mean_of(graph: _Graph, blob: str) -> tuple[str, list[int]] | None:
     """What the blob is the mean of, and over which axes, which it keeps."""
     if not (reduce := graph.maker(blob, "Reduce")):
@@ -266,6 +293,7 @@ class _Scores:
         self.scale, self.product = 1.0, None
         self.constants: list[np.ndarray] = []
         self.masks: list[str] = []
+        self.head_scale: LayerAndWeights | None = None  # a factor for each head, which can go on the queries
         self.reshapes: list[Param] = []  # the later one first
         self.inner_constants: list[np.ndarray] = []  # those added between the two
         while blob and not self.product:
@@ -280,6 +308,16 @@ class _Scores:
             constant = self.scale * bias.arrays[0][..., *[None] * (len(shape) - axes.stop)]
             (self.inner_constants if len(self.reshapes) == 1 else self.constants).append(constant)
             return bias.param.bottom[0]
+        if (scale := graph.maker(blob, "Scale", alone=True)) and len(scale.arrays) == 1:
+            product, axes = graph.maker(scale.param.bottom[0], "MatMul"), _operand_axes(graph, scale)
+            if (
+                product
+                and axes
+                and axes.stop <= len(shape) - 2
+                and graph.shapes[product.param.bottom[0]][:-2] == shape[:-2]
+            ):
+                self.head_scale = scale
+                return scale.param.bottom[0]
         if (reshape := graph.maker(blob, "Reshape", alone=True)) and len(self.reshapes) < 2:
             self.reshapes.append(reshape.param)
             return reshape.param.bottom[0] if graph.shapes[reshape.param.bottom[0]][-2:] == shape[-2:] else ""
@@ -301,6 +339,7 @@ class _Scores:
             return False
         split = graph.shapes[self.reshapes[1].top[0]]
         is_plain = all(not each.reshape_param.axis and each.reshape_param.num_axes == -1 for each in self.reshapes)
+        is_plain = is_plain and min(self.reshapes[1].reshape_param.shape.dim[-2:]) > 0  # the tokens do not vary
         return is_plain and all(
             each.ndim < len(shape) and split[-each.ndim :] == shape[-each.ndim :] for each in self.constants
         )
@@ -322,6 +361,8 @@ def _attend(graph: _Graph, weights: str, values: str, transposes_values: bool) -
     builder, product = graph.builder, scores.product.param
     q, q_scale = _factor(graph, product.bottom[0], product.mat_mul_param.transpose_a)
     k, k_scale = _factor(graph, product.bottom[1], not product.mat_mul_param.transpose_b)
+    if scores.head_scale:
+        q = builder.add("Scale", q, arrays=scores.head_scale.arrays, scale=scores.head_scale.param.scale_param)
     bottoms = [q, k, graph.transposed(values) if transposes_values else values]
     if scores.reshapes:
         bottoms = [_restacked(graph, blob, scores.reshapes[1]) for blob in bottoms]
@@ -353,7 +394,7 @@ _RULES: dict[str, list[Rule]] = {
     "MatMul": [_attention],
     "Permute": [_permutations],
     "Power": [_activation],
-    "Reshape": [_channel_shuffle],
+    "Reshape": [_channel_shuffle, _group_norm],
     "Scale": [_layer_norms_weights],
     "Standardize": [_standardized_whole],
 }

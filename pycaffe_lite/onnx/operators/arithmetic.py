@@ -22,6 +22,8 @@ def _without_repeats(constant: np.ndarray, shape: tuple[int, ...]) -> np.ndarray
     """Undoes an Expand along the axes where broadcasting against `shape` does the same."""
     sizes = ((1,) * constant.ndim + shape)[len(shape) :]
     repeats = [step == 0 and own == size for step, own, size in zip(constant.strides, constant.shape, sizes)]
+    if constant.ndim == len(shape) > 1 and (constant == constant[:1]).all():  # worked out for each sample alike
+        repeats[0] = True
     return constant[..., *(slice(1 if repeated else None) for repeated in repeats)]
 
 
@@ -29,6 +31,10 @@ def combine(s: Builder, name: str, a: Operand, b: Operand, learns: bool = True) 
     """A BinaryParameter's operation, in stock layers where there are some. With `learns`, a constant is a weight."""
     if not isinstance(a, str) and name in ("ADD", "MUL", "MAX", "MIN"):
         a, b = b, a
+    if isinstance(a, str) and isinstance(b, str) and (a in s.expanded_from) != (b in s.expanded_from):
+        sources = [s.expanded_from.get(each, each) for each in (a, b)]
+        if np.broadcast_shapes(*map(s.shape, sources)) == np.broadcast_shapes(s.shape(a), s.shape(b)):
+            return s.add("Binary", *sources, binary={"operation": name})
     if isinstance(a, str) and isinstance(b, str) and s.shape(a) == s.shape(b) and name in _ELTWISE:
         return s.add("Eltwise", a, b, eltwise={"operation": _ELTWISE[name]})
     reverse = not isinstance(a, str)

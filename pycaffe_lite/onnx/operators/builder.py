@@ -43,6 +43,8 @@ class Builder(NetBuilder):
     def __init__(self, blob_names: Sequence[str] = ()) -> None:
         super().__init__(blob_names=blob_names)
         self._reshaped_from: dict[str, str] = {}
+        self.expanded_from: dict[str, Operand] = {}  # Expand is needless before an operator that broadcasts
+        self.has_lists = False  # some length follows the data
         self.extra_rows = 0  # added to the lengths that follow the data, to see what depends on them
 
     def shape(self, x: Operand) -> Shape:

@@ -60,5 +60,5 @@ def suppression(s: Builder, op: Operation, boxes: Operand, scores: Operand, *ope
         "center_size": bool(op.get("center_point_box")),
     }
     y = s.add("NonMaxSuppression", boxes, scores, non_max_suppression=settings)
-    s.shapes[y] = s.shapes[y][0] + s.extra_rows, 3
+    s.has_lists, s.shapes[y] = True, (s.shapes[y][0] + s.extra_rows, 3)
     return y

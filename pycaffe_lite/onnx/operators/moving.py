@@ -3,7 +3,7 @@
 import numpy as np
 
 from pycaffe_lite.onnx.operators.builder import END, READERS, Builder, reads
-from pycaffe_lite.onnx.operators.operation import Operand, Operation
+from pycaffe_lite.onnx.operators.operation import MOST_NUMBERS, Operand, Operation
 
 READERS.update(
     Identity=lambda s, op, x: x,
@@ -42,7 +42,7 @@ def slice_(s: Builder, op: Operation, x: Operand, *operands: Operand | None) -> 
 
 @reads("Expand", "Tile")
 def tile(s: Builder, op: Operation, x: Operand, operand: Operand) -> Operand:
-    counts = op.numbers("shape", operand)
+    counts, source = op.numbers("shape", operand), x
     if op.type == "Expand":
         x = s.reshape(x, (1,) * (len(counts) - len(s.shape(x))) + s.shape(x))
         shape = np.broadcast_shapes(s.shape(x), tuple(counts))
@@ -50,6 +50,8 @@ def tile(s: Builder, op: Operation, x: Operand, operand: Operand) -> Operand:
     for axis, count in enumerate(counts):
         if count != 1:
             x = s.add("Tile", x, tile={"axis": axis, "tiles": count}) if count else s.cut(x, axis, 0, 0)
+    if op.type == "Expand":
+        s.expanded_from[s.blob(x)] = source
     return x
 
 
@@ -116,6 +118,7 @@ def sequence_at(s: Builder, op: Operation, xs: tuple[Operand, ...], position: Op
 def split_to_sequence(s: Builder, op: Operation, x: Operand, sizes: Operand | None = None) -> tuple[Operand, ...]:
     shape, lengths = s.shape(x), np.array(1) if sizes is None else op.known(sizes, "split")
     axis = op.axis(len(shape), 0)
+    op.require(lengths.ndim or shape[axis] <= MOST_NUMBERS * lengths, f"it makes more than {MOST_NUMBERS:,} parts.")
     points = np.cumsum(lengths[:-1]).tolist() if lengths.ndim else list(range(int(lengths), shape[axis], int(lengths)))
     parts = s.add("Slice", x, tops=len(points) + 1, slice={"axis": axis, "slice_point": points})
     if sizes is None and not op.get("keepdims", 1):

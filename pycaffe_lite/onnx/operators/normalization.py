@@ -11,9 +11,12 @@ from pycaffe_lite.onnx.operators.reductions import reduce_axes
 @reads("BatchNormalization")
 def batch_norm(s: Builder, op: Operation, x: Operand, *weights: Operand) -> str:
     is_training = op.get("training_mode") or op.outputs > 1
-    op.require(not is_training, "it is in training mode: export the model in eval mode.")
+    op.require(not (is_training and isinstance(x, str)), "it is in training mode: export the model in eval mode.")
     op.require_defaults(spatial=1)
     gain, bias, mean, variance = (op.known(each, "weights") for each in weights)
+    if is_training and not isinstance(x, str):  # as nets that standardise their kernels do
+        others = 0, *range(2, x.ndim)
+        mean, variance = x.mean(others, float), x.var(others, float)
     y = s.add("BatchNorm", x, arrays=[mean, variance, [1]], batch_norm={"eps": op.get("epsilon", 1e-5)})
     return s.scale(y, gain, bias)
 
