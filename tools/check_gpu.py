@@ -204,7 +204,7 @@ def pytorch_milliseconds(job: run.Job, number: int) -> float:
 
     torch.cuda.set_device(number)
     torch.backends.cudnn.benchmark, torch.backends.cudnn.allow_tf32 = True, False
-    module = torch.load(job.folder / "module.pt", weights_only=False).cuda().train()
+    module = torch.load(job.weights(".pt"), weights_only=False).cuda().train()
     images, *others = (torch.from_numpy(array).cuda() for array in job.inputs.values())
     times = []
     for layout in torch.contiguous_format, torch.channels_last:

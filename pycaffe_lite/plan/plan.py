@@ -13,9 +13,11 @@ from pycaffe_lite.plan import memory
 from pycaffe_lite.plan.aliases import Aliases
 from pycaffe_lite.plan.fusion import fuse
 from pycaffe_lite.plan.in_place import SavedValue, save_overwritten_values, writers_of
+from pycaffe_lite.plan.layouts import choose_layouts
 from pycaffe_lite.plan.parameters import Learnable
 from pycaffe_lite.plan.segments import OnHost, Recorded, Segment
 from pycaffe_lite.plan.steps import Call, Step, copy_step
+from pycaffe_lite.plan.views import use_views
 from pycaffe_lite.plan.wiring import Node
 from pycaffe_lite.tensor import ExposedTensors, reshaping_by_layers
 
@@ -33,6 +35,7 @@ class Plan:
         self._saved_read_by: dict[Node, list[SavedValue]] = {}
         for saved in self.saved_values:
             self._saved_read_by.setdefault(saved.reader, []).append(saved)
+        choose_layouts(nodes)
         memory.alias_splits(nodes, overwritten)
         # Python code may hold on to a blob, and Input leaves its tops as they are.
         outside = [node for node in nodes if isinstance(node.layer, Python) or node.layer.leaves_tops]
@@ -43,6 +46,7 @@ class Plan:
         if kept is not None:
             memory.sum_gradients_in_place(self.steps, lambda blob: blob not in seen and blob not in overwritten)
             memory.concatenate_in_place(self.steps, overwritten, seen.__contains__)
+            use_views(self.steps, lambda blob: blob not in seen and blob not in overwritten)
             memory.reuse_memory(self.steps, self.blobs, seen.__contains__)
             for blob in self.blobs:
                 blob.readable = blob in seen

@@ -15,7 +15,7 @@ WEIGHTS = {".cfg": ".weights", ".param": ".bin", ".prototxt": ".caffemodel"}
 
 
 def prepare(folder: Path, model: str, exports: str, pictures: str) -> dict[str, int]:
-    """`model` is an architecture, whose export is kept in the folder `exports`, or a file with its weights beside it."""
+    """`model` is an architecture, whose export is kept in `exports`, or a file with its weights beside it."""
     target = folder / "model.onnx"
     if model in zoo.ARCHITECTURES:
         if not (source := Path(exports, f"{model}.onnx")).exists():
