@@ -57,6 +57,8 @@ def products(k: Any, new: Any, rows: int, terms: int, columns: int) -> None:
 def stacked_products(k: Any, new: Any, stack: tuple, rows: int, terms: int, columns: int) -> None:
     k.matrix_product(new(*stack, rows, columns), new(*stack, rows, terms), new(*stack[1:], columns, terms).mT)
     k.matrix_product(new(*stack, rows, columns), new(terms, rows).T, new(*stack, terms, columns), True)
+    q, keys, v = new(*stack, rows, terms), new(*stack, columns, terms), new(*stack, columns, 3)
+    k.attend(new(*stack, rows, 3), q, keys, v, new(rows, columns), 0.5)
 
 
 def pooling(k: Any, new: Any, x: tuple, pooled: tuple, window: Window) -> None:

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from pycaffe_lite.blob import Blob
-from pycaffe_lite.kernels.formulas import identity, multiply, multiply_add
+from pycaffe_lite.kernels.attention import attention_weights
+from pycaffe_lite.kernels.formulas import identity, multiply
 from pycaffe_lite.kernels.geometry import Finish, Window
 from pycaffe_lite.kernels.recording import weights_change
 from pycaffe_lite.layers.arithmetic import broadcast_shape
@@ -184,19 +185,17 @@ class Attention(Layer):
     def multiplications(self, bottom: Blobs, top: Blobs) -> int:
         return math.prod(self.scores_shape) * (bottom[0].shape[-1] + bottom[2].shape[-1])
 
-    def _weights(self, bottom: Blobs) -> np.ndarray:
-        k, scores = self.kernels, self.dense_temporary(*self.scores_shape)
-        k.matrix_product(scores, bottom[0].values, bottom[1].values.mT)
-        k.apply(multiply_add, scores, scores, self.scale, bottom[3].values if len(bottom) > 3 else 0.0)
-        k.softmax(scores, scores)
-        return scores
+    def _mask(self, bottom: Blobs) -> np.ndarray | None:
+        return bottom[3].values if len(bottom) > 3 else None
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
-        self.kernels.matrix_product(top[0].values, self._weights(bottom), bottom[2].values)
+        q, k, v = (blob.values for blob in bottom[:3])
+        self.kernels.attend(top[0].values, q, k, v, self._mask(bottom), self.scale)
 
     def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
         k, (query, key, value), dy = self.kernels, bottom[:3], top[0].grads
-        weights, gradient = self._weights(bottom), self.dense_temporary(*self.scores_shape)
+        weights, gradient = self.dense_temporary(2, *self.scores_shape)
+        attention_weights(weights, query.values, key.values, self._mask(bottom), self.scale)
         if propagate_down[2]:
             set_product(self, value.grads, weights.mT, dy)
         k.matrix_product(gradient, dy, value.values.mT)

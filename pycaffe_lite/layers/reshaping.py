@@ -96,20 +96,18 @@ class ShuffleChannel(Layer):
         self.require(fits, f"group {self.groups} must divide the channels of bottom {bottom[0]}.")
         top[0].reshape(*bottom[0].shape)
 
-    def _pairs(self, x: np.ndarray, y: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Matching slices of the two, as few and so as long as can be."""
-        groups, size = self.groups, x.shape[1] // self.groups
-        if groups <= size:
-            return [(x[:, i * size : (i + 1) * size], y[:, i::groups]) for i in range(groups)]
-        return [(x[:, i::size], y[:, i * groups : (i + 1) * groups]) for i in range(size)]
+    def _views(self, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Both as (N, members, groups, ...)."""
+        samples, channels, *image = x.shape
+        by_group = x.reshape(samples, self.groups, channels // self.groups, *image).swapaxes(1, 2)
+        return by_group, y.reshape(by_group.shape)
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
-        for x, y in self._pairs(bottom[0].values, top[0].values):
-            self.kernels.copy(y, x)
+        x, y = self._views(bottom[0].values, top[0].values)
+        self.kernels.copy(y, x)
 
     def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
-        for dx, dy in self._pairs(bottom[0].grads, top[0].grads):
-            self.kernels.copy(dx, dy)
+        self.kernels.copy(*self._views(bottom[0].grads, top[0].grads))
 
 
 @register()

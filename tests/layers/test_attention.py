@@ -50,7 +50,7 @@ def test_layer_norm(rng, shape, settings, axes):
     ("stack", "other", "mask"),
     [
         ((), (), None),
-        ((3,), (3,), (9, 70)),
+        ((3,), (3,), (29, 70)),
         ((2, 3), (2, 3), (2, 1, 1, 70)),
         ((2, 3), (1, 3), (70,)),
         ((2, 3), (), None),
@@ -62,7 +62,7 @@ def test_attention(rng, stack, other, mask, scale):
         powers = np.exp(q @ k.mT * (scale or 20**-0.5) + mask)
         return powers / powers.sum(-1, keepdims=True) @ v
 
-    shapes = {"q": (*stack, 9, 20), "k": (*other, 70, 20), "v": (*other, 70, 5)} | ({"mask": mask} if mask else {})
+    shapes = {"q": (*stack, 29, 20), "k": (*other, 70, 20), "v": (*other, 70, 5)} | ({"mask": mask} if mask else {})
     check(rng, "Attention", f"attention_param {{ scale: {scale} }}" if scale else "", definition, **shapes)
 
 

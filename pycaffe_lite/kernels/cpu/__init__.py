@@ -1,6 +1,7 @@
 """The CPU back end. Functions take float32 numpy arrays, results first, and plan launches from their strides."""
 
 from pycaffe_lite.kernels.arrays import constant, derive, temporary
+from pycaffe_lite.kernels.cpu.attention import attend
 from pycaffe_lite.kernels.cpu.channels import layer_norm, neighbour_sums, softmax
 from pycaffe_lite.kernels.cpu.convolution import convolve, convolve_backward_data, convolve_backward_weights
 from pycaffe_lite.kernels.cpu.elementwise import add_sums, apply, fill
@@ -12,7 +13,8 @@ from pycaffe_lite.kernels.cpu.pooling import average_pool, average_pool_backward
 from pycaffe_lite.kernels.cpu.program import Program
 
 __all__ = [
-    "Program", "add_sums", "allocate", "apply", "average_pool", "average_pool_backward", "constant", "convolve",
-    "convolve_backward_data", "convolve_backward_weights", "copy", "dense", "derive", "fill", "layer_norm",
-    "matrix_product", "max_pool", "max_pool_backward", "neighbour_sums", "softmax", "temporary", "uniform", "writing",
+    "Program", "add_sums", "allocate", "apply", "attend", "average_pool", "average_pool_backward", "constant",
+    "convolve", "convolve_backward_data", "convolve_backward_weights", "copy", "dense", "derive", "fill",
+    "layer_norm", "matrix_product", "max_pool", "max_pool_backward", "neighbour_sums", "softmax", "temporary",
+    "uniform", "writing",
 ]  # fmt: skip

@@ -18,9 +18,11 @@ from pycaffe_lite.kernels.cpu.target import LANES
 from pycaffe_lite.kernels.formulas import identity
 from pycaffe_lite.kernels.recording import Recorder
 
+FEW_ROWS, JOB_FLOATS = 4, 8192
+
 
 @primitive(None, Floats, int, Floats, int, int, int)
-def _transpose_block(
+def transpose_block(
     builder: Builder, target: Code, target_step: Code, source: Code, source_step: Code, rows: Code, columns: Code
 ) -> None:
     """target[column][row] = source[row][column], for at most LANES of each."""
@@ -36,36 +38,49 @@ def _transpose_block(
             emit.store(builder, target, builder.mul(I64(column), target_step), vector, rows)
 
 
-@primitive(None, Floats, Floats, int)
-def _interleave_three(builder: Builder, target: Code, source: Code, source_step: Code) -> None:
-    """`_transpose_block` for the three planes of a colour image, with three whole stores."""
-    red, green, blue = (emit.load(builder, source, builder.mul(I64(plane), source_step)) for plane in range(3))
-    for start in range(0, 3 * LANES, LANES):
-        places = [divmod(start + lane, 3) for lane in range(LANES)]
-        two = emit.shuffle(builder, red, green, [pixel + LANES * (plane == 1) for pixel, plane in places])
-        order = [pixel + LANES if plane == 2 else lane for lane, (pixel, plane) in enumerate(places)]
-        emit.store(builder, target, start, emit.shuffle(builder, two, blue, order))
+def _interleave(builder: Builder, target: Code, source: Code, source_step: Code, rows: int, columns: Code) -> None:
+    vectors = [emit.load(builder, source, builder.mul(I64(row), source_step), columns) for row in range(rows)]
+    for start in range(0, rows * LANES, LANES):
+        places, result = [divmod(start + lane, rows) for lane in range(LANES)], vectors[0]
+        order = [column for column, _ in places]
+        for row in range(1, rows):
+            order = [column + LANES if its_row == row else old for old, (column, its_row) in zip(order, places)]
+            result, order = emit.shuffle(builder, result, vectors[row], order), list(range(LANES))
+        count = builder.mul(emit.call(builder, "llvm.smin.i64", I64, columns, I64(LANES)), I64(rows))
+        emit.store(builder, target, start, result, builder.sub(count, I64(start)))
+
+
+@primitive(None, Floats, Floats, int, int, int)
+def _interleave_few(builder: Builder, target: Code, source: Code, source_step: Code, rows: Code, columns: Code) -> None:
+    """`transpose_block` into a dense target for a few rows: a colour image's planes, or a shuffle's groups."""
+    for count in range(2, FEW_ROWS + 1):
+        with builder.if_then(builder.icmp_signed("==", rows, I64(count))):
+            _interleave(builder, target, source, source_step, count, columns)
 
 
 @kernel
 def _transpose(
     job: int, scratch: Floats, target: Floats, target_step: int, source_at: Ints, source_step: int,
-    rows: int, columns: int, job_rows: int, job_columns: int, outer: Ints, outer_rank: int,
+    rows: int, columns: int, job_rows: int, job_columns: int, job_planes: int, outer: Ints, outer_rank: int,
 ) -> None:  # fmt: skip
+    """A job takes a block of one plane or, where planes are small, several along the first of the outer axes."""
     across, down = (columns + job_columns - 1) // job_columns, (rows + job_rows - 1) // job_rows
     left, top, rest = job % across * job_columns, job // across % down * job_rows, job // (across * down)
-    source = as_floats(source_at[0])
-    for i in range(outer_rank):
+    source, runs = as_floats(source_at[0]), (outer[0] + job_planes - 1) // job_planes
+    first, rest = rest % runs * job_planes, rest // runs
+    for i in range(1, outer_rank):
         axis = outer + 3 * i
         target, source = target + rest % axis[0] * axis[1], source + rest % axis[0] * axis[2]
         rest //= axis[0]
-    for column in range(left, min(columns, left + job_columns), LANES):
-        for row in range(top, min(rows, top + job_rows), LANES):
-            to, start = target + (column * target_step + row), source + (row * source_step + column)
-            if rows == 3 and target_step == 3 and columns - column >= LANES:
-                _interleave_three(to, start, source_step)
-            else:
-                _transpose_block(to, target_step, start, source_step, rows - row, columns - column)
+    for plane in range(first, min(outer[0], first + job_planes)):
+        for column in range(left, min(columns, left + job_columns), LANES):
+            for row in range(top, min(rows, top + job_rows), LANES):
+                to = target + (plane * outer[1] + column * target_step + row)
+                start = source + (plane * outer[2] + row * source_step + column)
+                if rows == target_step and rows <= FEW_ROWS:
+                    _interleave_few(to, start, source_step, rows, columns - column)
+                else:
+                    transpose_block(to, target_step, start, source_step, rows - row, columns - column)
 
 
 def _launch_transpose(target: np.ndarray, source: np.ndarray, source_at: np.ndarray) -> bool:
@@ -76,12 +91,12 @@ def _launch_transpose(target: np.ndarray, source: np.ndarray, source_at: np.ndar
         return False
     (columns, (target_step, _)), (rows, (_, source_step)) = axes.pop(dense), axes.pop(0)
     job_rows = min(rows, 64 if columns > 64 else 1024)
-    job_columns = ceil_div(8192 // job_rows, LANES) * LANES
-    jobs = ceil_div(rows, job_rows) * ceil_div(columns, job_columns) * math.prod(size for size, _ in axes)
-    outer = table([(size, *steps) for size, steps in axes])
+    job_columns, job_planes = ceil_div(JOB_FLOATS // job_rows, LANES) * LANES, ceil_div(JOB_FLOATS, rows * columns)
+    outer = table([(size, *steps) for size, steps in axes] or [(1, 0, 0)])
+    planes = ceil_div(int(outer[0, 0]), job_planes) * math.prod(size for size, _ in axes[1:])
     launch(
-        _transpose, jobs, target, target_step, source_at, source_step, rows, columns, job_rows, job_columns,
-        outer, len(axes), holding=source,
+        _transpose, ceil_div(rows, job_rows) * ceil_div(columns, job_columns) * planes, target, target_step,
+        source_at, source_step, rows, columns, job_rows, job_columns, job_planes, outer, len(outer), holding=source,
     )  # fmt: skip
     return True
 

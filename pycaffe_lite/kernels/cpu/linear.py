@@ -68,21 +68,23 @@ def _stacked_products(c: np.ndarray, a: np.ndarray, b: np.ndarray, add: bool) ->
             fill(c, 0)
         return
     stack, (depth, columns) = c.shape[:-2], b.shape[-2:]
-    a, b = np.broadcast_to(_with_dense_rows(a), (*stack, *a.shape[-2:])), np.broadcast_to(b, (*stack, depth, columns))
+    a, b = np.broadcast_to(with_dense_rows(a), (*stack, *a.shape[-2:])), np.broadcast_to(b, (*stack, depth, columns))
     with writing(c, contiguous=True, update=add) as c:
-        starts = tuple(zip(_matrix_starts(a), _matrix_starts(c)))
+        starts = tuple(zip(matrix_starts(a), matrix_starts(c)))
         results, factors = (Rows(m, steps(m)[-2], counting(m.shape[-2]), m.shape[-1]) for m in (c, a))
         finish = Finish(addend=c if add else None)
         matmul.multiply(results, factors, pack(b, temporary), panel_columns(columns, starts), finish)
 
 
-def _with_dense_rows(matrices: np.ndarray) -> np.ndarray:
+def with_dense_rows(matrices: np.ndarray) -> np.ndarray:
     return matrices if steps(matrices)[-1] == 1 else dense(matrices)
 
 
-def _matrix_starts(matrices: np.ndarray) -> list[int]:
-    positions = np.indices(matrices.shape[:-2]).reshape(matrices.ndim - 2, -1)
-    return (np.array(steps(matrices)[:-2]) @ positions).tolist()
+def matrix_starts(matrices: np.ndarray) -> list[int]:
+    starts = [0]
+    for size, step in zip(matrices.shape[:-2], steps(matrices)):
+        starts = [start + i * step for start in starts for i in range(size)]
+    return starts
 
 
 def matrix_product(c: np.ndarray, a: np.ndarray, b: np.ndarray, add: bool = False) -> None:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pycaffe_lite.kernels.arrays import address, ceil_div, steps, temporary
+from pycaffe_lite.kernels.attention import attention_weights
 from pycaffe_lite.kernels.cuda.device import Kernel, Tile
 from pycaffe_lite.kernels.cuda.elementwise import copy, dense, locate
 from pycaffe_lite.kernels.cuda.language import ZERO, cuda, load_four, shared_floats, unrolled, when
@@ -270,3 +271,8 @@ def matrix_product(c: np.ndarray, a: np.ndarray, b: np.ndarray, add: bool = Fals
             Matrix(m, table_of(m, 1), table_of(m, 2), steps(m)[0] if len(m) > 1 else 0) for m in (c[at], a[at], b[at])
         )
         product(result, left, right, c.shape[-3], Finish(addend=c[at] if add else None))
+
+
+def attend(y: np.ndarray, q: np.ndarray, k: np.ndarray, v: np.ndarray, mask: np.ndarray | None, scale: float) -> None:
+    attention_weights(weights := temporary((*y.shape[:-1], k.shape[-2])), q, k, mask, scale)
+    matrix_product(y, weights, v)

@@ -33,8 +33,9 @@ def test_narrow_rows_take_a_value_for_each_column(rng, shape):
     np.testing.assert_allclose(x, want, atol=1e-6)
 
 
-def test_colour_planes_are_interleaved(rng):
-    planes, pixels = rng.standard_normal((2, 3, 9, 11), np.float32), np.empty((2, 9, 11, 3), np.float32)
+@pytest.mark.parametrize("count", [2, 3, 4, 5])
+def test_a_few_planes_are_interleaved(rng, count):
+    planes, pixels = rng.standard_normal((200, count, 9, 11), np.float32), np.empty((200, 9, 11, count), np.float32)
     cpu.copy(pixels.transpose(0, 3, 1, 2), planes)
     np.testing.assert_array_equal(pixels, planes.transpose(0, 2, 3, 1))
 
