@@ -82,6 +82,7 @@ class Maker:
             self.x = self.pick(*RECIPES)(self, self.g, self.x)
             run = on_runtime(self.model("batch"))
             results = [run(self.noise(batch, *self.sample)) for batch in BATCHES]
+            assert len({y.ndim for y in results}) == 1  # later recipes count on the rank
             if all(
                 0 < y.size <= MOST_VALUES and y.dtype == np.float32 and abs(y).max() < LARGEST_VALUE for y in results
             ):

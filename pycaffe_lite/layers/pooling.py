@@ -270,8 +270,8 @@ class AdaptivePooling(Pools):
     def _parts(self, x: Blob, y: Blob) -> Iterator[tuple[Region, Region, Window]]:
         """Regions of the bottom and the top that one window relates."""
         for rows, columns in itertools.product(*map(_bins, x.shape[2:], y.shape[2:])):
-            source, target, size = zip(rows, columns)
-            yield (..., *source), (..., *target), Window(size, size, (0, 0), (1, 1))
+            size = rows[2], columns[2]
+            yield (..., rows[0], columns[0]), (..., rows[1], columns[1]), Window(size, size, (0, 0), (1, 1))
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         for i, (source, target, window) in enumerate(self._parts(bottom[0], top[0])):

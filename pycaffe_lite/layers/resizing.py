@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -104,6 +104,9 @@ def blend_four(a: Value, b: Value, c: Value, d: Value, wa: Value, wb: Value, wc:
     return a * wa + b * wb + c * wc + d * wd
 
 
+_BLENDS: dict[int, Callable[..., Value]] = {1: multiply, 2: blend_two, 4: blend_four}  # by the number of taps
+
+
 def linear_taps(positions: np.ndarray, size: int) -> Taps:
     positions = positions.clip(0, size - 1)
     before = np.minimum(positions.astype(np.intp), max(0, size - 2))
@@ -157,8 +160,7 @@ class Separable(Resizing):
 
     def _stretch(self, new: np.ndarray, old: np.ndarray, axis: int) -> None:
         for part, sources, weights in self._parts(old, new, axis):
-            formula = {1: multiply, 2: blend_two, 4: blend_four}[len(sources)]
-            self.kernels.apply(formula, part, *sources, *weights)
+            self.kernels.apply(_BLENDS[len(sources)], part, *sources, *weights)
 
     def _add_gradient(self, old: np.ndarray, new: np.ndarray, axis: int) -> None:
         for part, sources, weights in self._parts(old, new, axis):

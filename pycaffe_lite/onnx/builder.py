@@ -10,7 +10,8 @@ from onnx import GraphProto, NodeProto, TensorProto, helper, numpy_helper
 
 from pycaffe_lite.blob import Blob
 from pycaffe_lite.interchange.rewrites.names import Names
-from pycaffe_lite.layers.base import Blobs, Layer
+from pycaffe_lite.layers.base import Layer
+from pycaffe_lite.layers.elementwise import Placed
 from pycaffe_lite.tensor import Shape
 
 OPSET, IR_VERSION = 17, 8
@@ -18,11 +19,8 @@ OPSET, IR_VERSION = 17, 8
 Kind_co = TypeVar("Kind_co", bound=Layer, covariant=True)
 
 
-class Node(Protocol[Kind_co]):
+class Node(Placed, Protocol[Kind_co]):
     """One of the net's nodes, whose layer is of the class that a function writes."""
-
-    bottom: Blobs
-    top: Blobs
 
     @property
     def layer(self) -> Kind_co: ...

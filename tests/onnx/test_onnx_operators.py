@@ -32,7 +32,8 @@ GRAPHS = [
     *(f"y = PRelu(x, ~({shape}))" for shape in ("4, 1, 1", "1", "8")),
     *((f"y = {operator}<axis=2>(x)", opset) for operator in ("Softmax", "LogSoftmax") for opset in (11, 17)),
     # Arithmetic and logic
-    *(f"y = {name}({pair})" for name in ("Add", "Sub", "Mul", "Div", "Max", "Min") for pair in ("x, +(4, 1, 8)", "`3.0`, x")),
+    *(f"y = {name}({pair})" for name in ("Add", "Sub", "Mul", "Div", "Max", "Min")
+      for pair in ("x, +(4, 1, 8)", "`3.0`, x")),
     "c = Cos(x) h = Exp(c) p = Pow(h, x) s = Sum(p, x, ~(8)) y = Mean(s, x, h)",
     "m = ReduceMax<axes=[1]>(x) s = Shape(x) e = Expand(m, s) y = Sub(e, x)",
     *(f"h = Round(x) y = {name}({pair})" for name in ("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual")
@@ -48,11 +49,13 @@ GRAPHS = [
     )),
     *(f"{WHOLE} n = Cast<to={code}>(i) k = Cast<to={code}>(`37`) y = Mul(n, k)" for code in (2, 3)),
     # Reductions
-    *(f"y = Reduce{name}<axes={axes}>(x)" for name in REDUCTIONS for axes in ("[1]", "[-1, 2], keepdims=0")[: 1 + (name != "Prod")]),
+    *(f"y = Reduce{name}<axes={axes}>(x)"
+      for name in REDUCTIONS for axes in ("[1]", "[-1, 2], keepdims=0")[: 1 + (name != "Prod")]),
     "y = ReduceSum<keepdims=0>(x, `[1, 3]`)",
     ("y = ReduceL1<noop_with_empty_axes=1>(x)", 18),
     *(f"y = Global{name}Pool(x)" for name in ("Average", "Max")),
-    *(f"h = Round(x) y = {name}<axis=2, {more}>(h)" for name in ("ArgMax", "ArgMin") for more in ("keepdims=0", "select_last_index=1")),
+    *(f"h = Round(x) y = {name}<axis=2, {more}>(h)"
+      for name in ("ArgMax", "ArgMin") for more in ("keepdims=0", "select_last_index=1")),
     *(f"y = CumSum{settings}(x, `-2`)" for settings in ("", "<exclusive=1>", "<exclusive=1, reverse=1>")),
     # Windows
     "y = Conv<pads=[1,0,1,2], strides=[2,1], dilations=[1,2], group=2>(x, ~(4, 2, 3, 3), ~(4))",
@@ -70,7 +73,8 @@ GRAPHS = [
     "y = AveragePool<kernel_shape=[3,3], pads=[1,1,1,1], count_include_pad=1>(x)",
     # Normalisation
     "y = BatchNormalization<epsilon=0.1>(x, ~(4), ~(4), ~(4), +(4))",
-    "w, a, b = BatchNormalization<training_mode=1>(~(1, 2, 4), ~(2), ~(2), ~(2), +(2)) k = Reshape(w, `[2, 4, 1, 1]`) y = Conv(x, k)",
+    "w, a, b = BatchNormalization<training_mode=1>(~(1, 2, 4), ~(2), ~(2), ~(2), +(2))"
+    " k = Reshape(w, `[2, 4, 1, 1]`) y = Conv(x, k)",
     "y = InstanceNormalization<epsilon=0.1>(x, ~(4), ~(4))",
     ("y = GroupNormalization<num_groups=2>(x, ~(4), ~(4))", 21),
     "y = LayerNormalization<axis=2, epsilon=0.1>(x, ~(6, 8), ~(6, 8))",
@@ -98,41 +102,52 @@ GRAPHS = [
     "y = Slice(x, `[1, -99]`, `[99, -99]`, `[2, 3]`, `[2, -1]`)",
     "h = Slice(x, `[1]`, `[-1]`, `[2]`) y = Slice(h, `[-1]`, `[1]`, `[3]`, `[-3]`)",
     "m = ReduceMax<axes=[1]>(x) e = Expand(m, `[3, 1, 1]`) y = Tile(e, `[1, 1, 2, 1]`)",
-    *((f'y = Pad<mode="{mode}">(x, `[0, 0, 1, 2, 0, 0, 2, 0]`, `3.0`)', 19) for mode in ("constant", "edge", "reflect", "wrap")),
+    *((f'y = Pad<mode="{mode}">(x, `[0, 0, 1, 2, 0, 0, 2, 0]`, `3.0`)', 19)
+      for mode in ("constant", "edge", "reflect", "wrap")),
     'y = Pad<mode="edge">(x, `[0, 0, 1, -1, 0, 0, -2, 1]`)',
     *(f'y = DepthToSpace<blocksize=2, mode="{mode}">(x)' for mode in ("DCR", "CRD")),
     "y = SpaceToDepth<blocksize=2>(x)",
     *(f"y = Trilu<upper={upper}>(x, `1`)" for upper in (0, 1)),
     "s = SplitToSequence<axis=3>(x, `3`) a = SequenceAt(s, `-1`) b = SequenceAt(s, `0`) y = Concat<axis=3>(a, b)",
     "h = Tanh(x) s = SequenceConstruct(x, h) y = ConcatFromSequence<axis=2, new_axis=1>(s)",
-    "s = Size(x) c = Greater(s, `0`) y = If<then_branch=a () => (float[] p) { p = Tanh(x) }, else_branch=b () => (float[] q) { q = Exp(x) }>(c)",
-    "r = Range(`1.0`, `4.9`, `0.5`) c = ConstantOfShape<value=float[1] {2}>(`[6, 1]`) k = Constant<value_float=3.0>() y = Sum(x, r, c, k)",
+    "s = Size(x) c = Greater(s, `0`) y = If<then_branch=a () => (float[] p) { p = Tanh(x) },"
+    " else_branch=b () => (float[] q) { q = Exp(x) }>(c)",
+    "r = Range(`1.0`, `4.9`, `0.5`) c = ConstantOfShape<value=float[1] {2}>(`[6, 1]`)"
+    " k = Constant<value_float=3.0>() y = Sum(x, r, c, k)",
     # Resizing
     *(f'y = Resize<mode="{mode}", coordinate_transformation_mode="{grid}">(x, , `[1.0, 1, 1.5, 0.75]`)'
       for mode in ("nearest", "linear", "cubic") for grid in ("half_pixel", "asymmetric", "align_corners")),
-    *(f'y = Resize<coordinate_transformation_mode="asymmetric", nearest_mode="{rounding}">(x, , `[1.0, 1, 0.333333333, 0.8]`)'
+    *(f'y = Resize<coordinate_transformation_mode="asymmetric", nearest_mode="{rounding}">'
+      '(x, , `[1.0, 1, 0.333333333, 0.8]`)'
       for rounding in ("floor", "ceil", "round_prefer_floor", "round_prefer_ceil")),
-    ('y = Resize<mode="linear", coordinate_transformation_mode="pytorch_half_pixel", axes=[2,3]>(x, , , `[1, 11]`)', 18),
+    ('y = Resize<mode="linear", coordinate_transformation_mode="pytorch_half_pixel", axes=[2,3]>'
+     '(x, , , `[1, 11]`)', 18),
     f'{ROWS} y = Resize<mode="linear">(r, , `[1.0, 1, 1.7]`)',
     f'{VOLUME} y = Resize<mode="linear">(v, , `[1.0, 1, 2, 0.5, 1.5]`)',
     ("y = Resize(x, `[1.0, 1, 0.6, 1.5]`)", 10),
     ('y = Upsample<mode="linear">(x, `[1.0, 1, 2, 2]`)', 9),
     *(f'{GRID} y = GridSample<mode="{mode}", padding_mode="{padding}", align_corners={aligned}>(x, g)'
-      for mode in ("bilinear", "nearest", "bicubic") for padding, aligned in (("zeros", 0), ("border", 1), ("reflection", 0), ("reflection", 1))),
+      for mode in ("bilinear", "nearest", "bicubic")
+      for padding, aligned in (("zeros", 0), ("border", 1), ("reflection", 0), ("reflection", 1))),
     # Indices
     *(f"y = Gather<axis=3>(x, `{indices}`)" for indices in ("-1", "[[5, 6], [-1, 0]]", [7, 2, 4] * 30)),
     "i = ArgMax<axis=1>(x) y = Gather(~(4, 3), i)",
-    *(f"v, i = TopK<axis=2, largest={largest}>(x, `[3]`) g = GatherElements<axis=2>(x, i) f = Cast<to=1>(i) y = Sum(v, g, f)" for largest in (0, 1)),
+    *(f"v, i = TopK<axis=2, largest={largest}>(x, `[3]`) g = GatherElements<axis=2>(x, i) f = Cast<to=1>(i)"
+    " y = Sum(v, g, f)" for largest in (0, 1)),
     "f = Flatten<axis=2>(x) i = ArgMax<axis=1>(f) y = GatherND<batch_dims=1>(f, i)",
     "y = GatherND(x, `[[0, 3], [-1, 1]]`)",
     *(f'y = ScatterND<reduction="{how}">(x, `[[0, 1], [-1, 2]]`, ~(2, 6, 8))' for how in ("none", "add", "mul")),
-    *(f'v, i = TopK(x, `[2]`) n = Neg(v) y = ScatterElements<axis=3, reduction="{how}">(x, i, n)' for how in ("none", "add")),
+    *(f'v, i = TopK(x, `[2]`) n = Neg(v) y = ScatterElements<axis=3, reduction="{how}">(x, i, n)'
+      for how in ("none", "add")),
     ("v, i = TopK(x, `[2]`) n = Neg(v) y = Scatter<axis=3>(x, i, n)", 10),
     f"{BOXES} y = NonMaxSuppression(b, s, `[9]`, `[0.2]`, `[0.5]`)",
-    f"{BOXES} a = Abs(b) n = NonMaxSuppression<center_point_box=1>(a, s, `[30]`, `[0.1]`) i = Gather<axis=1>(n, `[0, 2]`) y = GatherND(b, i)",
+    f"{BOXES} a = Abs(b) n = NonMaxSuppression<center_point_box=1>(a, s, `[30]`, `[0.1]`)"
+    " i = Gather<axis=1>(n, `[0, 2]`) y = GatherND(b, i)",
     # Sequences
-    *(f'{TIMES} {outputs} = LSTM<hidden_size=2, direction="bidirectional">(t, ~(2, 8, 8), ~(2, 8, 2), ~(2, 16))' for outputs in ("y", "a, y", "a, b, y")),
-    *(f'{TIMES} h = Slice(t, `[0, 0]`, `[1, 2]`, `[0, 2]`) y = GRU<hidden_size=2, {more}>(t, ~(1, 6, 8), ~(1, 6, 2), ~(1, 12), , h)'
+    *(f'{TIMES} {outputs} = LSTM<hidden_size=2, direction="bidirectional">(t, ~(2, 8, 8), ~(2, 8, 2), ~(2, 16))'
+      for outputs in ("y", "a, y", "a, b, y")),
+    *(f'{TIMES} h = Slice(t, `[0, 0]`, `[1, 2]`, `[0, 2]`)'
+    f' y = GRU<hidden_size=2, {more}>(t, ~(1, 6, 8), ~(1, 6, 2), ~(1, 12), , h)'
       for more in ("linear_before_reset=1", 'direction="reverse"')),
 ]  # fmt: skip
 CASES = [graph if isinstance(graph, tuple) else (graph, 17) for graph in GRAPHS]

@@ -60,17 +60,20 @@ def check(body, folder):
             "Attention",
         ),
         (
-            "t = Transpose<perm=[0,1,3,2]>(x) s = MatMul(t, x) p = Softmax(s) u = Transpose<perm=[0,1,3,2]>(p) y = MatMul(x, u)",
+            "t = Transpose<perm=[0,1,3,2]>(x) s = MatMul(t, x) p = Softmax(s) u = Transpose<perm=[0,1,3,2]>(p)"
+            " y = MatMul(x, u)",
             "Permute Permute Permute Attention Permute",
         ),
         (
-            f"{WINDOWS} r = Reshape(b, `[-1, 4, 2, 3, 3]`) a = Add(r, ~(1, 4, 1, 3, 3)) m = Reshape(a, `[-1, 2, 3, 3]`) p = Softmax(m) y = MatMul(p, w)",
+            f"{WINDOWS} r = Reshape(b, `[-1, 4, 2, 3, 3]`) a = Add(r, ~(1, 4, 1, 3, 3))"
+            " m = Reshape(a, `[-1, 2, 3, 3]`) p = Softmax(m) y = MatMul(p, w)",
             "Reshape Reshape Reshape Reshape Attention Reshape",
         ),
         (GROUPS % "`[1.0, 1]`", "Standardize"),
         (SHUFFLE % "[0,2,1,3,4]", "ShuffleChannel"),
         (
-            "a = Transpose<perm=[0,2,3,1]>(x) b = Transpose<perm=[0,3,1,2]>(a) s = Shape(b) r = Reshape(b, s) y = Relu(r)",
+            "a = Transpose<perm=[0,2,3,1]>(x) b = Transpose<perm=[0,3,1,2]>(a) s = Shape(b) r = Reshape(b, s)"
+            " y = Relu(r)",
             "ReLU",
         ),
         ("a = Transpose<perm=[0,2,3,1]>(x) y = Transpose<perm=[0,2,1,3]>(a)", "Permute"),

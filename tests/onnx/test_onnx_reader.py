@@ -91,7 +91,8 @@ def test_external_data_is_read_from_the_models_folder_only():
         (model_of("i = Cast<to=7>(x) n = Constant<value_int=16777217>() y = Add(i, n)"), "count exactly"),
         (
             model_of(
-                's = Constant<value_floats=[1.0,1.0,0.6,1.0]>() y = Resize<coordinate_transformation_mode="align_corners">(x, , s)'
+                "s = Constant<value_floats=[1.0,1.0,0.6,1.0]>()"
+                ' y = Resize<coordinate_transformation_mode="align_corners">(x, , s)'
             ),
             "runtimes disagree",
         ),

@@ -8,7 +8,10 @@ from tests.helpers import assert_close
 from tests.onnx.graphs import IMAGE, load, noise, on_net, on_runtime, onnx
 
 BATCH = "s = Shape(x) n = Gather(s, `[0]`)"
-STACKED = "h = Tanh(x) a = Unsqueeze(x, `[0]`) b = Unsqueeze(h, `[0]`) c = Concat<axis=0>(a, b) y = ReduceSum<keepdims=0>(c, `[0]`)"
+STACKED = (
+    "h = Tanh(x) a = Unsqueeze(x, `[0]`) b = Unsqueeze(h, `[0]`) c = Concat<axis=0>(a, b)"
+    " y = ReduceSum<keepdims=0>(c, `[0]`)"
+)
 TOKEN = f"{BATCH} t = Concat<axis=0>(n, `[1, 6, 8]`) e = Expand(~(1, 1, 6, 8), t) y = Concat<axis=1>(e, x)"
 DIVIDED = f"{BATCH} f = Cast<to=1>(n) y = Div(x, f)"
 
@@ -37,7 +40,8 @@ def test_an_open_batch_is_followed_wherever_it_goes(body, first, tmp_path):
         DIVIDED,
         f"{BATCH} m = Min(n, `[4]`) f = Cast<to=1>(m) y = Div(x, f)",
         f"{BATCH} h = Div(n, `2`) y = Slice(x, h, n)",
-        f"{BATCH} k = Squeeze(n) r = Range(`0`, k, `1`) f = Cast<to=1>(r) u = Reshape(f, `[-1, 1, 1, 1]`) y = Add(x, u)",
+        f"{BATCH} k = Squeeze(n) r = Range(`0`, k, `1`) f = Cast<to=1>(r) u = Reshape(f, `[-1, 1, 1, 1]`)"
+        " y = Add(x, u)",
         "m = ReduceMax<axes=[1]>(x) y = Squeeze(m)",
     ],
 )
@@ -68,7 +72,8 @@ def test_a_batch_that_lands_on_an_images_side_is_written_as_fixed(tmp_path):
     "body",
     [
         "r = Reshape(x, `[1, -1]`) y = Softmax(r)",
-        "r = Reshape(x, `[4, 6, 8]`) t = Transpose<perm=[1,0,2]>(r) h = Softmax<axis=0>(t) u = Transpose<perm=[1,0,2]>(h) y = Reshape(u, `[1, 192]`)",
+        "r = Reshape(x, `[4, 6, 8]`) t = Transpose<perm=[1,0,2]>(r) h = Softmax<axis=0>(t)"
+        " u = Transpose<perm=[1,0,2]>(h) y = Reshape(u, `[1, 192]`)",
         "h = Concat<axis=1>(~(1, 1, 6, 8), x) y = Gather<axis=2>(h, `1`)",
         "i = ArgMax<axis=1>(x) g = Gather(~(4, 3), i) y = ReduceMax<axes=[2], keepdims=0>(g)",
     ],

@@ -3,8 +3,8 @@
 import numpy as np
 
 from pycaffe_lite.kernels.geometry import Window
+from pycaffe_lite.layers.elementwise import Placed
 from pycaffe_lite.layers.resizing import Separable, Upsample
-from pycaffe_lite.plan.wiring import Node
 from pycaffe_lite.tensor import Shape
 
 
@@ -19,7 +19,7 @@ def window_areas(window: Window, image: Shape, output: Shape, pad_end: Shape, di
     return np.outer(*sides)
 
 
-def side_matrix(node: Node, axis: int) -> np.ndarray:
+def side_matrix(node: Placed, axis: int) -> np.ndarray:
     """(new, old) for the height (axis 2) or width (3) of an Interp, a Resample or an averaging AdaptivePooling."""
     layer, old, new = node.layer, node.bottom[0].shape[axis], node.top[0].shape[axis]
     matrix, rows = np.zeros((new, old), np.float32), np.arange(new)
@@ -33,7 +33,7 @@ def side_matrix(node: Node, axis: int) -> np.ndarray:
     return matrix
 
 
-def repeats(node: Node) -> tuple[int, ...] | None:
+def repeats(node: Placed) -> tuple[int, ...] | None:
     """How often an Upsample or a Resample repeats each row and each column, if that is all it does."""
     layer, old, new = node.layer, node.bottom[0].shape[2:], node.top[0].shape[2:]
     if isinstance(layer, Upsample):
