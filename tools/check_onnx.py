@@ -126,6 +126,7 @@ def logic(m: Maker, g: Graph, x: str) -> str:
 
 
 def integers(m: Maker, g: Graph, x: str) -> str:
+    x = g.Add(x, m.noise(*m.shape[1:]) / 10)  # else rounding decides ties, and values that are nearly whole
     whole = m.pick(g.integers(g.Mul(x, 9.0)), g.ArgMax(x, axis=m.axis()), g.ArgMin(x, axis=m.axis(), keepdims=0))
     divisor = m.pick(2, 3, -3, 7, m.rng.integers(1, 9, m.shape[-1]))
     narrow = g.Cast(g.Mul(whole, 40), to=m.pick(TensorProto.UINT8, TensorProto.INT8, TensorProto.BOOL))

@@ -71,6 +71,7 @@ GRAPHS = [
         f'{VOLUME} y = {name}<kernel_shape=[2,3,2], strides=[1,2,2], auto_pad="SAME_UPPER">(v)',
     )),
     "y = AveragePool<kernel_shape=[3,3], pads=[1,1,1,1], count_include_pad=1>(x)",
+    "w = Pad(~(2, 4, 1, 1), `[0, 0, 1, 1, 0, 0, 1, 1]`) y = Conv(x, w)",
     # Normalisation
     "y = BatchNormalization<epsilon=0.1>(x, ~(4), ~(4), ~(4), +(4))",
     "w, a, b = BatchNormalization<training_mode=1>(~(1, 2, 4), ~(2), ~(2), ~(2), +(2))"
