@@ -165,6 +165,8 @@ class Generator(Dice):
 
     def layer_norm(self, x, axis=-1, num_axes=-1):
         shape = self.values[x].shape[axis:][: None if num_axes == -1 else num_axes]
+        if math.prod(shape) < 3:  # only a sign would be left, and the gradient would be all rounding
+            return x
         weights = self.pick([], *[[self.normal(shape, 0.4, 1), self.normal(shape, 0.3)]] * 3)
         settings = {"axis": axis, "num_axes": num_axes, "affine": bool(weights), "eps": self.pick(1e-5, 0.01)}
         return self.add("LayerNorm", [x], weights, **settings)

@@ -30,9 +30,10 @@ class Net:
     def rounded(self, array, kind=None, terms=1):
         if self.rng is None:
             return array
-        size = abs(array) + LONG_SUMS.get(kind, 1) * math.sqrt(np.mean(array**2))
+        typical = math.sqrt(np.mean(array**2))
         if kind in CANCELLING:
-            size = size + np.mean(np.abs(terms))
+            typical += np.mean(np.abs(terms))
+        size = abs(array) + LONG_SUMS.get(kind, 1) * typical
         return array + ROUNDING * size * self.rng.standard_normal(array.shape)
 
     def error_of_means(self, layer, dy=None):
