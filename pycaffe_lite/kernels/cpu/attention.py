@@ -58,7 +58,7 @@ def _attend(
             call(
                 tile, rows, q + top * q_step, count, q_step, 1, count, 1, depth, packed_keys + key * depth, key_panel,
                 scores + key, count, row, min(key_panel, (keys - key + LANES - 1) // LANES * LANES),
-                absent(), absent(), 0, 1.0, math.inf, q + (top + rows) * q_step, 0,
+                absent(), absent(), absent(), 0, 1.0, math.inf, q + (top + rows) * q_step, 0,
             )  # fmt: skip
         for r in range(rows):
             best = splat(LOWEST)
@@ -81,7 +81,7 @@ def _attend(
             call(
                 tile, rows, scores, count, row, 1, count, 1, keys, packed_values + c, value_row,
                 y + (top * y_step + c), count, y_step, min(value_panel, width - c),
-                absent(), absent(), 0, 1.0, math.inf, q, 0,
+                absent(), absent(), absent(), 0, 1.0, math.inf, q, 0,
             )  # fmt: skip
         for r in range(rows):
             result = y + (top + r) * y_step

@@ -130,6 +130,7 @@ def _optimize(module: llvm.ModuleRef, exported: str) -> bytes:
 def _machine() -> llvm.TargetMachine:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
+    llvm.initialize_native_asmparser()
     # The relocation model that numba picks for code that is loaded in memory.
     options = {"reloc": "static" if target.IS_X86 else "default", "codemodel": "jitdefault", "jit": True, "opt": 3}
     return llvm.Target.from_triple(target.TRIPLE).create_target_machine(target.CPU_NAME, target.FEATURES, **options)

@@ -11,9 +11,10 @@ import numpy as np
 
 from pycaffe_lite.kernels.arrays import Allocator, ceil_div, derive, pitch, temporary
 from pycaffe_lite.kernels.cpu import matmul
+from pycaffe_lite.kernels.cpu.balance import balance
 from pycaffe_lite.kernels.cpu.elementwise import apply, fill
 from pycaffe_lite.kernels.cpu.layout import copy, dense, padded
-from pycaffe_lite.kernels.cpu.matmul import Rows, can_skip_zeros, non_finite_sum, pack, panel_columns, rows_of, split
+from pycaffe_lite.kernels.cpu.matmul import Rows, has_quicker_tiles, pack, panel_columns, rows_of, split
 from pycaffe_lite.kernels.cpu.program import table
 from pycaffe_lite.kernels.cpu.target import THREADS
 from pycaffe_lite.kernels.formulas import add, multiply
@@ -65,29 +66,29 @@ def _pad(x: np.ndarray, y: np.ndarray, window: Window) -> np.ndarray:
 
 class Packed(NamedTuple):
     panels: np.ndarray
-    non_finite: np.ndarray | None  # given if zeros can be skipped
+    facts: np.ndarray | None  # if they are balanced
 
 
-def _with_check(allocator: Allocator, matrices: np.ndarray) -> Packed:
+def _with_facts(allocator: Allocator, matrices: np.ndarray) -> Packed:
     """From (groups, ..., depth, columns)."""
-    panels, is_possible = pack(matrices, allocator), len(matrices) == 1 and can_skip_zeros(*matrices.shape[-2:])
-    return Packed(panels, non_finite_sum(allocator, panels) if is_possible else None)
+    panels, is_balanced = pack(matrices, allocator), len(matrices) == 1 and has_quicker_tiles(*matrices.shape[-2:])
+    return Packed(panels, balance(panels, allocator) if is_balanced else None)
 
 
 def _packed(allocator: Allocator, weights: np.ndarray, gain: np.ndarray | None, groups: int) -> Packed:
-    return _with_check(allocator, with_gain(weights, gain).reshape(groups, len(weights) // groups, -1).swapaxes(1, 2))
+    return _with_facts(allocator, with_gain(weights, gain).reshape(groups, len(weights) // groups, -1).swapaxes(1, 2))
 
 
 def _packed_by_tap(allocator: Allocator, weights: np.ndarray, groups: int, taps: int) -> Packed:
-    return _with_check(allocator, dense(weights).reshape(groups, len(weights) // groups, taps, -1).swapaxes(1, 2))
+    return _with_facts(allocator, dense(weights).reshape(groups, len(weights) // groups, taps, -1).swapaxes(1, 2))
 
 
 def forward(y: np.ndarray, x: np.ndarray, weights: np.ndarray, window: Window, groups: int, finish: Finish) -> None:
     outputs, inputs = len(weights) // groups, weights.shape[-1]
     columns = panel_columns(outputs, tuple((g * inputs, g * outputs) for g in range(groups)))
     windows = _windows(_pad(x, y, window), y, window, inputs)
-    panels, non_finite = derive(_packed, weights, finish.gain, groups)
-    matmul.multiply(rows_of(y), windows, panels, columns, finish, None, non_finite)
+    panels, facts = derive(_packed, weights, finish.gain, groups)
+    matmul.multiply(rows_of(y), windows, panels, columns, finish, None, facts)
 
 
 def backward_weights(dw: np.ndarray, dy: np.ndarray, x: np.ndarray, window: Window, groups: int, add: bool) -> None:
@@ -104,7 +105,7 @@ def backward_data(
     target = dx if size == dx.shape[1:-1] else temporary((len(dx), *size, dx.shape[-1]))
     windows = _windows(target, dy, window, inputs)
     taps = windows.taps.tolist()
-    a, (b, non_finite) = rows_of(dy)._replace(depth=outputs), derive(_packed_by_tap, weights, groups, len(taps))
+    a, (b, facts) = rows_of(dy)._replace(depth=outputs), derive(_packed_by_tap, weights, groups, len(taps))
     columns = panel_columns(windows.depth, tuple((g * outputs, g * inputs + t) for g in range(groups) for t in taps))
     overlap = any(extent > stride for extent, stride in zip(window.extent, window.stride))
     covered = not overlap and len(a.nth) * math.prod(window.size) == math.prod(target.shape[:-1])
@@ -113,7 +114,7 @@ def backward_data(
         fill(target, 0)
     finish = Finish(addend=target if overlap or keep else None)
     for jobs in _bands(dy.shape[:-1], window, len(columns)) if overlap else [None]:
-        matmul.multiply(windows, a, b, columns, finish, jobs, non_finite)
+        matmul.multiply(windows, a, b, columns, finish, jobs, facts)
     if target is not dx:
         inside = target[(slice(None), *(slice(pad, pad + n) for pad, n in zip(window.pad, dx.shape[1:])))]
         if accumulate:

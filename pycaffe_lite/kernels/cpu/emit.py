@@ -73,6 +73,10 @@ def rectify(builder: Builder, x: Code, slope: Code, ceiling: Code) -> Code:
     return minimum(builder, ceiling, maximum(builder, scaled, x))
 
 
+def mask_bits(builder: Builder, mask: Code) -> Code:
+    return builder.zext(builder.bitcast(mask, ir.IntType(LANES)), I64)
+
+
 def first_lanes(builder: Builder, count: Code) -> Code:
     count = builder.trunc(call(builder, "llvm.smin.i64", I64, count, I64(LANES)), I32)
     return builder.icmp_signed("<", ir.Constant(INTEGERS, list(range(LANES))), splat(builder, count))
@@ -142,6 +146,29 @@ def prefetch(builder: Builder, pointer: Code, locality: int = 2) -> None:
 def opaque(builder: Builder, index: Code) -> Code:
     """Hides how an index advances, so that LLVM keeps it and does not step a pointer for each of its uses instead."""
     return builder.asm(ir.FunctionType(index.type, [index.type]), "", "=r,0", [index], side_effect=False)
+
+
+def in_order(builder: Builder, vector: Code) -> Code:
+    """Vectors that pass through this are made in the order written. LLVM's own order can need too many registers."""
+    if not HAS_CHEAP_MASKS:
+        return vector
+    return builder.asm(ir.FunctionType(vector.type, [vector.type]), "", "=v,0", [vector], side_effect=True)
+
+
+def add_product(builder: Builder, total: Code, a: Code, b: Code) -> None:
+    """Adds to a variable `in_order`, and in its own register, which LLVM would often swap for a factor's."""
+    if not HAS_CHEAP_MASKS:
+        builder.store(multiply_add(builder, a, b, builder.load(total)), total)
+        return
+    kind, operands = ir.FunctionType(VECTOR, [VECTOR] * 3), [builder.load(total), a, b]
+    builder.store(builder.asm(kind, "vfmadd231ps $3, $2, $0", "=v,0,v,v", operands, side_effect=True), total)
+
+
+def advance(builder: Builder, variable: Code, step: Code) -> Code:
+    """Adds to a variable that holds an index or a pointer, and gives its old value."""
+    value = builder.load(variable)
+    builder.store(builder.add(value, step) if value.type == I64 else builder.gep(value, [step]), variable)
+    return value
 
 
 def across(builder: Builder, value: Code, combine: Callable[[Code, Code], Code]) -> Code:

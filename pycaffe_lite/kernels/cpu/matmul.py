@@ -8,21 +8,47 @@ from typing import NamedTuple
 import numpy as np
 
 from pycaffe_lite.kernels.arrays import Allocator, ceil_div, pitch, temporary
-from pycaffe_lite.kernels.cpu.compiler import kernel
+from pycaffe_lite.kernels.cpu.compiler import inline, kernel
 from pycaffe_lite.kernels.cpu.elementwise import add_sums, fill
 from pycaffe_lite.kernels.cpu.epilogue import epilogue_loop
 from pycaffe_lite.kernels.cpu.formula_loop import run_loop
 from pycaffe_lite.kernels.cpu.layout import copy
+from pycaffe_lite.kernels.cpu.paired_tile import COLUMN_FACTS, multiply_paired, pack_rows, packed_pitch, pair_signs
 from pycaffe_lite.kernels.cpu.program import launch, table
-from pycaffe_lite.kernels.cpu.simd import Floats, Ints, absent, call, given, load, offset_if_given, splat, store
-from pycaffe_lite.kernels.cpu.sparse_tile import density, panels_together, sparse_tile
-from pycaffe_lite.kernels.cpu.target import CACHED_OPERAND_FLOATS, JOB_PRODUCTS, LANES, SPARSE_DENSITY, THREADS
+from pycaffe_lite.kernels.cpu.simd import (
+    Floats,
+    Ints,
+    absent,
+    as_ints,
+    call,
+    given,
+    load,
+    offset_if_given,
+    splat,
+    store,
+)
+from pycaffe_lite.kernels.cpu.sparse_tile import (
+    CHUNK,
+    density,
+    find_nonzeros,
+    highest_density,
+    panels_together,
+    sparse_tile,
+)
+from pycaffe_lite.kernels.cpu.target import (
+    CACHED_OPERAND_FLOATS,
+    JOB_PRODUCTS,
+    LANES,
+    PAIRS_TERMS,
+    THREADS,
+)
 from pycaffe_lite.kernels.cpu.tile import multiply_panel, panel_width
 from pycaffe_lite.kernels.formulas import identity
 from pycaffe_lite.kernels.geometry import PLAIN, Finish
-from pycaffe_lite.kernels.scalar import Value
 
-SPARSE_ROWS, SPARSE_DEPTH = 256, 48  # the most rows of one call, and the least depth that pays
+QUICKER_DEPTH, QUICKER_COLUMNS = 40, 64  # the least for which another tile than the plain one can pay
+PAIRED_ROWS, PAIRED_COLUMNS = 20, 96  # the least that repay the packing of rows
+SHORTEST_BLOCK, LONGEST_BLOCK = 48, 200  # rows of a job that prepares them
 ONE_TAP = table([0])
 
 
@@ -70,46 +96,68 @@ def fill_panels(panels: np.ndarray, matrices: np.ndarray) -> None:
         fill(panels[..., whole, :, rest:], 0)
 
 
+@inline
+def _can_skip(panels: Ints, facts: Floats, facts_step: int, together: int, span: int) -> bool:
+    """Whether these panels are whole, finite, and side by side in C."""
+    for p in range(together):
+        if facts[(p + 1) * facts_step - LANES]:
+            return False
+    last = panels + 3 * (together - 1)
+    return last[1] + last[2] == panels[1] + span
+
+
 @kernel
 def _multiply(
-    job: int, scratch: Floats, tile: int, sparse_tile: int, together: int, non_finite: Floats, jobs: Ints,
+    job: int, scratch: Floats, jobs: Ints, tile: int, sparse_tile: int, together: int, sparse_density: float,
+    pack_rows: int, paired_tile: int, signs: Floats,
     a: Floats, a_rows: Ints, a_pitch: int, taps: Ints, tap_count: int, depth: int,
-    b: Floats, b_step: int, panels: Ints, c: Floats, c_rows: Ints, c_pitch: int,
+    b: Floats, b_step: int, all_facts: Floats, panels: Ints, c: Floats, c_rows: Ints, c_pitch: int,
     bias: Floats, addend: Floats, addend_pitch: int, slope: float, ceiling: float, epilogue: Ints, weights_ahead: int,
 ) -> None:  # fmt: skip
     first, last, first_panel, last_panel = jobs[4 * job], jobs[4 * job + 1], jobs[4 * job + 2], jobs[4 * job + 3]
-    panel_floats, rows, span = tap_count * depth * b_step, last - first, together * b_step
-    is_sparse = False
-    if sparse_tile and non_finite[0] == 0:
-        is_sparse = density(a, a_rows + first, a_pitch, rows, taps[tap_count // 2], depth) < SPARSE_DENSITY
+    rows, a_rows, c_rows = last - first, a_rows + first, c_rows + first
+    panel_floats, span, facts_step = tap_count * depth * b_step, together * b_step, COLUMN_FACTS * b_step + LANES
+    zeros, gains, sums = scratch, scratch + span, scratch + 2 * span
+    masks = as_ints(sums + rows * span)
+    is_sparse = sparse_tile and density(a, a_rows, a_pitch, rows, taps[tap_count // 2], depth) < sparse_density
+    is_paired = paired_tile and not is_sparse and (last_panel - first_panel) * b_step >= PAIRED_COLUMNS
+    if is_sparse:
+        find_nonzeros(masks, rows, a, a_rows, a_pitch, taps, tap_count, depth)
+    if is_paired:
+        call(pack_rows, scratch, rows, a, a_rows, a_pitch, taps, tap_count, depth, signs)
     # While it multiplies, the tile fetches the next panel or, if B stays in the cache, the next rows of A.
-    next_rows = a + (a_rows[last - 1] * a_pitch + taps[tap_count - 1] + depth)
-    part = (a_rows[last - 1] + 1 - a_rows[first]) * a_pitch // (last_panel - first_panel)
+    next_rows = a + (a_rows[rows - 1] * a_pitch + taps[tap_count - 1] + depth)
+    part = (a_rows[rows - 1] + 1 - a_rows[0]) * a_pitch // (last_panel - first_panel)
     p = first_panel
     while p < last_panel:
         a_start, column, width, panel = panels[3 * p], panels[3 * p + 1], panels[3 * p + 2], b + p * panel_floats
-        extra, end = offset_if_given(addend, column), panels + 3 * (p + together - 1)
-        if is_sparse and p + together <= last_panel and end[1] + end[2] == column + span:
+        facts, shift = offset_if_given(all_facts, p * facts_step), offset_if_given(bias, column)
+        extra = offset_if_given(addend, column)
+        ahead = (panel + panel_floats, panel_floats) if weights_ahead else (next_rows + (p - first_panel) * part, part)
+        if is_sparse and p + together <= last_panel and _can_skip(panels + 3 * p, facts, facts_step, together, span):
             for j in range(0, span, LANES):
-                store(scratch, j, load(bias, column + j) if given(bias) else splat(0))
-            for top in range(first, last, SPARSE_ROWS):
-                call(
-                    sparse_tile, min(SPARSE_ROWS, last - top), a, a_rows + top, a_pitch, taps, tap_count, depth, panel,
-                    c + column, c_rows + top, c_pitch, scratch, extra, addend_pitch, slope, ceiling, scratch + span,
-                )  # fmt: skip
-            p, width = p + together, span
-        else:
-            ahead = (panel + panel_floats, panel_floats)
-            if not weights_ahead:
-                ahead = (next_rows + (p - first_panel) * part, part)
+                store(zeros, j, splat(0))
+                store(gains, j, load(facts, j // b_step * facts_step + j % b_step))
             call(
-                tile, rows, a + a_start, a_rows + first, a_pitch, 1, taps, tap_count, depth, panel, b_step, c + column,
-                c_rows + first, c_pitch, width, offset_if_given(bias, column), extra, addend_pitch, slope, ceiling,
+                sparse_tile, rows, masks, a, a_rows, a_pitch, taps, tap_count, depth, panel, panel_floats,
+                c + column, c_rows, c_pitch, gains, shift, extra, addend_pitch, slope, ceiling, zeros, sums,
+            )  # fmt: skip
+            p, width = p + together - 1, span
+        elif is_paired and not facts[facts_step - LANES]:
+            call(
+                paired_tile, tile, rows, scratch, a, a_rows, a_pitch, taps, tap_count, depth, panel, b_step,
+                c + column, c_rows, c_pitch, width, facts, shift, extra, addend_pitch, slope, ceiling,
                 ahead[0], ahead[1],
             )  # fmt: skip
-            p += 1
+        else:
+            call(
+                tile, rows, a + a_start, a_rows, a_pitch, 1, taps, tap_count, depth, panel, b_step,
+                c + column, c_rows, c_pitch, width, facts, shift, extra, addend_pitch, slope, ceiling,
+                ahead[0], ahead[1],
+            )  # fmt: skip
         if given(epilogue):
             run_loop(epilogue, first, rows, column, width)
+        p += 1
 
 
 def split(count: int, parts: int, multiple: int = 1) -> list[tuple[int, int]]:
@@ -121,7 +169,7 @@ def split(count: int, parts: int, multiple: int = 1) -> list[tuple[int, int]]:
 
 
 @functools.lru_cache(256)
-def _jobs(rows: int, depth: int, panels: int, width: int, together: int) -> np.ndarray:
+def _jobs(rows: int, depth: int, panels: int, width: int) -> np.ndarray:
     """Rectangles of rows and panels. Their order has threads divide the rows, unless those are very few."""
     wanted = min(8 * THREADS, 1 + rows * depth * panels * width // JOB_PRODUCTS)
     if depth * panels * width <= CACHED_OPERAND_FLOATS and rows >= 24 * wanted:  # all of B stays in the cache
@@ -129,58 +177,71 @@ def _jobs(rows: int, depth: int, panels: int, width: int, together: int) -> np.n
         return table([(*block, 0, panels) for block in split(rows, blocks, 24)])
     blocks = max(
         ceil_div(rows, max(48, CACHED_OPERAND_FLOATS // depth)),
-        min(ceil_div(wanted * together, panels), rows // (12 * together)),
+        min(ceil_div(wanted, panels), rows // 12),
     )
     # Threads that keep their rows find them in their own caches, where weights can be fetched ahead from anywhere.
-    by_rows = 8 * rows > panels * width or panels % (THREADS * together)
+    by_rows = 8 * rows > panels * width or panels % THREADS
     if by_rows and blocks < 4 * THREADS and rows >= 12 * THREADS and wanted > 1:
         blocks += -blocks % THREADS
-    row_blocks, panel_blocks = split(rows, blocks, 6), split(panels, wanted, together)
+    row_blocks, panel_blocks = split(rows, blocks, 6), split(panels, wanted)
     if by_rows:
         return table([(*block, *group) for block in row_blocks for group in panel_blocks])
     halves = [panel_blocks[start:end] for start, end in split(len(panel_blocks), THREADS)]
     return table([(*block, *group) for half in halves for block in row_blocks for group in half])
 
 
-def nan_unless_finite(x: Value) -> Value:
-    return x - x
+@functools.lru_cache(256)
+def _long_jobs(rows: int, depth: int, panels: int, width: int, together: int) -> np.ndarray:
+    """For tiles that first prepare a job's rows: as many panels in each job as keep the threads even."""
+    threads = min(THREADS, 1 + rows * depth * panels * width // JOB_PRODUCTS)
+    longest = min(LONGEST_BLOCK, max(SHORTEST_BLOCK, CACHED_OPERAND_FLOATS // depth))
+    blocks, groups = ceil_div(rows, longest), 1
+    even = blocks + -blocks % threads
+    if rows >= even * SHORTEST_BLOCK or panels < threads * together:
+        blocks = even
+    elif blocks < 4 * threads:
+        groups = threads // math.gcd(blocks, threads)
+    return table([(*block, *group) for group in split(panels, groups, together) for block in split(rows, blocks)])
 
 
-def can_skip_zeros(depth: int, columns: int) -> bool:
-    width = panel_width(columns)
-    return depth >= SPARSE_DEPTH and columns >= width * panels_together(width)
-
-
-def non_finite_sum(allocator: Allocator, weights: np.ndarray) -> np.ndarray:
-    """Zero, or NaN if a weight is not finite. Its product with zero is then NaN, which must not be skipped."""
-    fill(total := allocator((1,)), 0)
-    add_sums(nan_unless_finite, total, weights)
-    return total
+def has_quicker_tiles(depth: int, columns: int) -> bool:
+    """Whether it pays to `balance` the weights."""
+    return depth >= QUICKER_DEPTH and columns >= QUICKER_COLUMNS
 
 
 def multiply(
     c: Rows, a: Rows, b: np.ndarray, columns: np.ndarray, finish: Finish = PLAIN, jobs: np.ndarray | None = None,
-    non_finite: np.ndarray | None = None,
+    facts: np.ndarray | None = None,
 ) -> None:  # fmt: skip
     """C = finish(A B), where B is packed. For each panel, `columns` has where A's and C's rows start, and its width.
 
-    A job is a range of rows and a range of panels. Given B's `non_finite_sum`, jobs whose rows are mostly zeros skip
-    those. All panels must then read A from the start of its rows.
+    A job is a range of rows and a range of panels. Given the `facts` of a balanced B, each job picks the quickest tile
+    for its rows. All panels must then read A from the start of its rows.
     """
-    *_, depth, width = b.shape
+    *_, terms, width = b.shape
     if not len(a.nth):
         return
-    sparse, together = (None, 1) if non_finite is None else (sparse_tile(width), panels_together(width))
+    sparse, paired, together, scratch = None, (None, None, None), 1, 0
+    if facts is not None:
+        together = panels_together(width, int(columns[: b.shape[-3], 2].sum()))
+        sparse = sparse_tile(width, together)
+        if PAIRS_TERMS and len(a.nth) >= PAIRED_ROWS:
+            paired = pack_rows, multiply_paired, pair_signs(terms)
     if jobs is None:
-        jobs = _jobs(len(a.nth), depth, len(columns), width, together)
+        sizes = len(a.nth), terms, len(columns), width
+        jobs = _jobs(*sizes) if facts is None else _long_jobs(*sizes, together)
+    if facts is not None:
+        masks = 2 * len(a.taps) * ceil_div(a.depth, CHUNK)
+        scratch = (2 + max((last - first for first, last, *_ in jobs.tolist()), default=0)) * max(
+            together * width + masks, packed_pitch(terms)
+        )
     addend_pitch = 0 if finish.addend is None else pitch(finish.addend)
     epilogue, held = epilogue_loop(finish)
     ahead = b.size > CACHED_OPERAND_FLOATS or len(a.nth) < 1024
     launch(
-        _multiply, len(jobs), multiply_panel, sparse, together, non_finite, jobs,
-        a.array, a.nth, a.pitch, a.taps, len(a.taps), a.depth, b, width, columns, c.array, c.nth, c.pitch,
-        finish.bias, finish.addend, addend_pitch, *finish.rectifier, epilogue, ahead,
-        scratch=(SPARSE_ROWS + 1) * together * width, holding=held,
+        _multiply, len(jobs), jobs, multiply_panel, sparse, together, highest_density(together * width), *paired,
+        a.array, a.nth, a.pitch, a.taps, len(a.taps), a.depth, b, width, facts, columns, c.array, c.nth, c.pitch,
+        finish.bias, finish.addend, addend_pitch, *finish.rectifier, epilogue, ahead, scratch=scratch, holding=held,
     )  # fmt: skip
 
 
@@ -226,7 +287,8 @@ def _outer_products(
                 call(
                     tile, min(half, rows - top), scratch, count + top, 1, a_step, count, 1, depth,
                     packed + p * panel_floats, width, to, count + top, c_pitch, min(width, columns - p * width),
-                    absent(), to if add or start > first else absent(), c_pitch, 1.0, math.inf, ahead[0], ahead[1],
+                    absent(), absent(), to if add or start > first else absent(), c_pitch, 1.0, math.inf,
+                    ahead[0], ahead[1],
                 )  # fmt: skip
 
 

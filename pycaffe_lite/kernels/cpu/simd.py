@@ -116,6 +116,13 @@ def max_of_lanes(builder: Builder, value: Code) -> Code:
     return emit.across(builder, value, lambda a, b: emit.maximum(builder, a, b))
 
 
+@primitive(Vector, Vector)
+def power_of_two(builder: Builder, value: Code) -> Code:
+    """The largest that is at most the value's magnitude."""
+    exponent = builder.and_(builder.bitcast(value, emit.INTEGERS), emit.constant(0x7F800000, emit.INTEGERS))
+    return builder.bitcast(exponent, VECTOR)
+
+
 @primitive(types.float32, Vector)
 def first_lane(builder: Builder, value: Code) -> Code:
     return builder.extract_element(value, emit.I32(0))

@@ -25,9 +25,14 @@ REGISTERS = 32 if LANES == 16 or not IS_X86 else 16
 TILE_ROWS = {1: 8, 2: 8, 3: 6, 4: 6} if REGISTERS == 32 else {1: 8, 2: 6}
 TILE_VECTORS = max(TILE_ROWS)
 
-# The tile that skips zeros: its vectors, and the largest fraction of nonzero inputs at which it is the quicker.
+# The tile that pairs terms: its rows for each number of vectors. It gains where additions have units of their own.
+PAIRED_ROWS = {2: 8, 3: 6, 4: 5} if REGISTERS == 32 else {2: 4}
+PAIRS_TERMS = CPU_NAME == "znver5" and HAS_CHEAP_MASKS
+
+# The tile that skips zeros: its most vectors, and the largest fraction of nonzero inputs at which it is the quickest.
 # Every multiply-add needs a load there, and Arm cores have more of the first than of the second.
-SPARSE_VECTORS, SPARSE_DENSITY = 8, 0.62 if IS_X86 else 0.3
+SPARSE_VECTORS = 8
+SPARSE_DENSITY = 0.3 if not IS_X86 else 0.53 if PAIRS_TERMS else 0.66
 
 # In floats: what one operand of a product may take of a core's second-level cache, the Winograd weights that can stay
 # there beside a short block of tiles, and the size below which images are in some cache and need no prefetching.

@@ -128,7 +128,7 @@ def _convolve(
                     call(
                         multiply, tiles, a + p * input_plane, count, row, 1, count, 1, depth, b + p * weight_plane,
                         width, sums, count, width, (columns + LANES - 1) // LANES * LANES,
-                        absent(), sums if c else absent(), width, 1.0, math.inf, ahead[0], ahead[1],
+                        absent(), absent(), sums if c else absent(), width, 1.0, math.inf, ahead[0], ahead[1],
                     )  # fmt: skip
             for t in range(tiles):
                 tile, which = batch[2 * t], batch[2 * t + 1]

@@ -104,8 +104,7 @@ def _weight_gradient(
         call(
             tile, rows, a + p * dy_plane, count, 1, dy_width, count, 1, tiles, b + p * x_plane, width,
             products + p * plane, count, width, (columns + LANES - 1) // LANES * LANES, absent(), absent(),
-            0, 1.0, math.inf,
-            b + (p + 1) * x_plane, tiles * width,
+            absent(), 0, 1.0, math.inf, b + (p + 1) * x_plane, tiles * width,
         )  # fmt: skip
     for row in range(rows):
         to = target + row * dw_row

@@ -112,6 +112,49 @@ def test_inputs_that_are_mostly_zeros(monkeypatch, seed):
     check(rng, int(rng.integers(1, 4)), inputs, outputs, image, window, nonzero=rng.choice([0.02, 0.2, 0.5]))
 
 
+@pytest.fixture
+def paired(monkeypatch):
+    """The tile that pairs terms is right on any processor, though quicker on few."""
+    monkeypatch.setattr(convolution, "_winograd_tile", lambda *_: 0)
+    monkeypatch.setattr(cpu.matmul, "PAIRS_TERMS", True)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_pairing_terms(paired, seed):
+    rng = np.random.default_rng(seed)
+    window = random_window(rng, 2) if seed % 2 else Window((1, 1), (1, 1), (0, 0), (1, 1))
+    image = [extent + int(rng.integers(5, 20)) for extent in window.extent]
+    inputs, outputs = rng.choice([41, 96, 100, 128, 144, 200, 259], 2).tolist()
+    check(rng, int(rng.integers(1, 4)), inputs, outputs, image, window)
+
+
+AWKWARD = {
+    "positive inputs": lambda x, w: (abs(x) + 3, w),
+    "uneven rows and columns": lambda x, w: (
+        x * np.geomspace(1e-15, 1e15, 60),
+        w * np.geomspace(1e-9, 1e9, 192)[:, None],
+    ),
+    "a huge input with tiny weights": lambda x, w: (x * np.r_[1e7, [1] * 299][:, None], w * np.r_[1e-7, [1] * 299]),
+    "an identity on uneven inputs": lambda x, w: (x * np.geomspace(1, 1e9, 300)[:, None], np.eye(192, 300)),
+    "zero rows and columns": lambda x, w: (x * (np.arange(60) % 7 > 0), w * (np.arange(192) % 9 > 0)[:, None]),
+}
+
+
+@pytest.mark.parametrize("case", AWKWARD)
+def test_pairing_terms_keeps_each_result_as_exact_as_its_own_terms(paired, rng, case):
+    x, w = (np.float32(a) for a in AWKWARD[case](rng.standard_normal((300, 60)), rng.standard_normal((192, 300))))
+    y = np.empty((1, 192, 60), np.float32)
+    cpu.convolve(y, x[None], w[..., None], Window((1,), (1,), (0,), (1,)))
+    assert (abs(y[0] - w.astype(float) @ x) <= 1e-6 * (abs(w).astype(float) @ abs(x))).all()
+
+
+def test_pairing_terms_keeps_an_infinity_to_its_row(paired, rng):
+    x, w = rng.standard_normal((1, 96, 60), np.float32), rng.standard_normal((128, 96, 1), np.float32)
+    x[0, 5, 33] = np.inf
+    cpu.convolve(y := np.empty((1, 128, 60), np.float32), x, w, Window((1,), (1,), (0,), (1,)))
+    np.testing.assert_allclose(y[0], w[..., 0].astype(float) @ x[0], atol=1e-4)
+
+
 @pytest.mark.parametrize("bad", [np.inf, np.nan])
 def test_zeros_are_not_skipped_past_a_weight_that_is_not_finite(rng, bad):
     x, w, y = np.zeros((1, 128, 6, 6), np.float32), np.ones((256, 128, 1, 1), np.float32), np.ones((1, 256, 6, 6), "f")
@@ -124,7 +167,7 @@ def test_skipping_zeros_changes_no_bit(monkeypatch, rng):
     x, w = rng.standard_normal((1, 200, 9, 9), np.float32).clip(1) - 1, rng.standard_normal((256, 200, 1, 1), "f")
     skipped, dense = np.empty((2, 1, 256, 9, 9), np.float32)
     cpu.convolve(skipped, x, w, window := Window((1, 1), (1, 1), (0, 0), (1, 1)))
-    monkeypatch.setattr(convolution.direct, "can_skip_zeros", lambda *_: False)
+    monkeypatch.setattr(convolution.direct, "has_quicker_tiles", lambda *_: False)
     cpu.convolve(dense, x, w, window)
     np.testing.assert_array_equal(skipped, dense)
 
