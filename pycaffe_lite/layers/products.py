@@ -69,7 +69,7 @@ class InnerProduct(Product):
             k.convolve(_as_image(y), images, filters, window, 1, finish.viewed(_as_image))
             return
         with self.finishing(y, finish) as product, k.writing(product, contiguous=True) as result:
-            k.matrix_product(self._rows(result, self.outputs), rows, weights.T)
+            k.times_weights(self._rows(result, self.outputs), rows, weights.T)
 
     def backward_products(self, dy: np.ndarray, propagate: bool, x: Blob) -> None:
         k, weight, dy = self.kernels, self.weight, self._rows(dy, self.outputs)

@@ -13,7 +13,7 @@ from pycaffe_lite.plan import memory
 from pycaffe_lite.plan.aliases import Aliases
 from pycaffe_lite.plan.fusion import fuse
 from pycaffe_lite.plan.in_place import SavedValue, save_overwritten_values, writers_of
-from pycaffe_lite.plan.layouts import choose_layouts
+from pycaffe_lite.plan.layouts import choose_layouts, store_weights_by_input
 from pycaffe_lite.plan.parameters import Learnable
 from pycaffe_lite.plan.segments import OnHost, Recorded, Segment
 from pycaffe_lite.plan.steps import Call, Step, copy_step
@@ -46,6 +46,7 @@ class Plan:
         if kept is not None:
             memory.sum_gradients_in_place(self.steps, lambda blob: blob not in seen and blob not in overwritten)
             memory.concatenate_in_place(self.steps, overwritten, seen.__contains__)
+            store_weights_by_input(nodes)
             use_views(self.steps, lambda blob: blob not in seen and blob not in overwritten)
             memory.reuse_memory(self.steps, self.blobs, seen.__contains__)
             for blob in self.blobs:

@@ -57,6 +57,7 @@ class Tensor:
         self.state = KERNELS_ONLY
         self.storage = Storage()
         self.channels_last = True
+        self.column_major = False  # if it has two axes
         self.window: tuple[int, int] | None = None  # (first channel, pitch), if it is part of a wider tensor
         self.initial: Callable[[Shape], ArrayLike] | None = None
         self.alias_of: Tensor | None = None  # the tensor whose memory this one would share in Caffe
@@ -103,6 +104,8 @@ class Tensor:
                 self._copy_to_user()
 
     def _interleaving(self, shape: Shape) -> Interleaving:
+        if self.column_major and len(shape) == 2:
+            return interleaving((1, *shape, 1))
         return interleaving(shape) if self.channels_last else None
 
     def _reorder(self, old: Interleaving, new: Interleaving) -> None:
@@ -144,6 +147,8 @@ class Tensor:
             wide = (shape[0], pitch, *shape[2:])
             return arrange(flat[: math.prod(wide)], wide)[:, first : first + shape[1]]
         flat = flat[: math.prod(shape)]
+        if self.column_major and len(shape) == 2:
+            return flat.reshape(shape[::-1]).T
         return arrange(flat, shape) if self.channels_last else flat.reshape(shape)
 
     # Values, for the package's own numpy code

@@ -65,7 +65,7 @@ def ours(job: Job, keep: list[str] | None) -> Engine:
     if job.weights(".npz").exists():
         for key, array in np.load(job.weights(".npz")).items():
             index, name = key.split(" ", 1)
-            net.params[name][int(index)].data[...] = array
+            net.params[name][int(index)].write(array)
     for name, array in job.inputs.items():
         net.blobs[name].data[...] = array
     return Engine(

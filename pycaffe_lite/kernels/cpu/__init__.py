@@ -6,7 +6,7 @@ from pycaffe_lite.kernels.cpu.channels import layer_norm, neighbour_sums, softma
 from pycaffe_lite.kernels.cpu.convolution import convolve, convolve_backward_data, convolve_backward_weights
 from pycaffe_lite.kernels.cpu.elementwise import add_sums, apply, fill
 from pycaffe_lite.kernels.cpu.layout import copy, dense, writing
-from pycaffe_lite.kernels.cpu.linear import matrix_product
+from pycaffe_lite.kernels.cpu.linear import matrix_product, times_weights
 from pycaffe_lite.kernels.cpu.memory import allocate
 from pycaffe_lite.kernels.cpu.noise import uniform
 from pycaffe_lite.kernels.cpu.pooling import average_pool, average_pool_backward, max_pool, max_pool_backward
@@ -16,5 +16,5 @@ __all__ = [
     "Program", "add_sums", "allocate", "apply", "attend", "average_pool", "average_pool_backward", "constant",
     "convolve", "convolve_backward_data", "convolve_backward_weights", "copy", "dense", "derive", "fill",
     "layer_norm", "matrix_product", "max_pool", "max_pool_backward", "neighbour_sums", "softmax", "temporary",
-    "uniform", "writing",
+    "times_weights", "uniform", "writing",
 ]  # fmt: skip

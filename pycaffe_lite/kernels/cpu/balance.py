@@ -5,50 +5,62 @@ import math
 import numpy as np
 
 from pycaffe_lite.kernels.arrays import Allocator
-from pycaffe_lite.kernels.cpu.compiler import kernel
+from pycaffe_lite.kernels.cpu.compiler import kernel, routine
 from pycaffe_lite.kernels.cpu.paired_tile import COLUMN_FACTS, CORRECTION, GAIN, LEAST_RESULT, ROUND, SMALL
 from pycaffe_lite.kernels.cpu.program import launch
-from pycaffe_lite.kernels.cpu.simd import Floats, first_lane, load, power_of_two, splat, store, sum_of_lanes
+from pycaffe_lite.kernels.cpu.simd import Floats, call, first_lane, load, power_of_two, splat, store, sum_of_lanes
 from pycaffe_lite.kernels.cpu.target import LANES
-from pycaffe_lite.kernels.scalar import maximum, sqrt, where
+from pycaffe_lite.kernels.scalar import formula, maximum, minimum, sqrt, where
 
-TINY = 2.0**-100  # smaller columns are not scaled all the way, which would overflow
+TINY, HUGE = 2.0**-100, 2.0**100  # the range of gains, which neither they nor their reciprocals overflow in
 
 
-@kernel
-def _balance(job: int, scratch: Floats, panels: Floats, depth: int, width: int, all_facts: Floats) -> None:
-    panel, facts = panels + job * depth * width, all_facts + job * (COLUMN_FACTS * width + LANES)
-    faults = splat(0)
+@formula
+def facts_floats(width: int) -> int:
+    """After the facts of a panel's columns comes the count of those that are not finite."""
+    return COLUMN_FACTS * width + LANES
+
+
+@routine
+def balance_panel(panel: Floats, depth: int, width: int, facts: Floats) -> None:
+    """Scales each column by a power of two, to a mean square near 1."""
+    faults, root, whole = splat(0), sqrt(splat(depth)), depth - depth % ROUND
     for j in range(0, width, LANES):
         column, largest, squares, pairs = panel + j, splat(0), splat(0), splat(0)
-        for k in range(depth):
-            largest = maximum(abs(load(column, k * width)), largest)
-        rough = power_of_two(maximum(largest, TINY))
-        scale = 1 / rough
-        for k in range(depth):
-            value = load(column, k * width) * scale
-            squares += value * value
-        is_finite = squares < math.inf
-        gain = where(is_finite, maximum(power_of_two(sqrt(squares * (2 / depth))) * rough, TINY), 1)
+        for k in range(0, depth, 2):
+            first, second = load(column, k * width), load(column, (k + 1) * width, (depth - k - 1) * LANES)
+            largest = maximum(maximum(abs(first), abs(second)), largest)
+            squares += first * first + second * second
+        is_finite = (squares == squares) & (largest < math.inf)
+        # The largest value bounds the mean square, whose own sum may have overflowed or vanished.
+        typical = minimum(largest, maximum(largest, sqrt(squares)) / root)
+        gain = where(is_finite, power_of_two(minimum(HUGE, maximum(TINY, typical * math.sqrt(2)))), 1)
         scale = 1 / gain
-        for k in range(depth):
-            store(column, k * width, load(column, k * width) * scale)
-        for k in range(0, depth - ROUND + 1, ROUND):
+        for k in range(0, whole, ROUND // 2):
             row = column + k * width
-            pairs += load(row, 0) * load(row, width) - load(row, 3 * width) * load(row, 4 * width)
-        store(facts, GAIN * width + j, where(squares == 0, 0, gain))
-        store(facts, CORRECTION * width + j, -pairs)
-        store(facts, LEAST_RESULT * width + j, where(squares == 0, 0, SMALL * sqrt(splat(depth))))
+            first, second, third = load(row, 0) * scale, load(row, width) * scale, load(row, 2 * width) * scale
+            store(row, 0, first)
+            store(row, width, second)
+            store(row, 2 * width, third)
+            pairs = first * second - pairs  # the signs alternate, and the last is negative
+        for k in range(whole, depth):
+            store(column, k * width, load(column, k * width) * scale)
+        is_zero = is_finite & (largest == 0)
+        store(facts, GAIN * width + j, where(is_zero, 0, gain))
+        store(facts, CORRECTION * width + j, pairs)
+        store(facts, LEAST_RESULT * width + j, where(is_zero, 0, SMALL * root))
         faults += where(is_finite, 0, 1)
     facts[COLUMN_FACTS * width] = first_lane(sum_of_lanes(faults))
 
 
-def balance(panels: np.ndarray, allocator: Allocator) -> np.ndarray:
-    """Scales each column of (..., depth, width) by a power of two. Returns the facts of each panel's columns.
+@kernel
+def _balance(job: int, scratch: Floats, routine: int, panels: Floats, depth: int, width: int, facts: Floats) -> None:
+    call(routine, panels + job * depth * width, depth, width, facts + job * facts_floats(width))
 
-    After them comes the count of columns that are not finite, whose products with zero must not be skipped.
-    """
+
+def balance(panels: np.ndarray, allocator: Allocator) -> np.ndarray:
+    """Balances each of (..., depth, width), and returns their facts."""
     *stack, depth, width = panels.shape
-    facts = allocator((math.prod(stack), COLUMN_FACTS * width + LANES))
-    launch(_balance, len(facts), panels, depth, width, facts)
+    facts = allocator((math.prod(stack), facts_floats(width)))
+    launch(_balance, len(facts), balance_panel, panels, depth, width, facts)
     return facts

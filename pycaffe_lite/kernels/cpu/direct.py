@@ -12,9 +12,11 @@ import numpy as np
 from pycaffe_lite.kernels.arrays import Allocator, ceil_div, derive, pitch, temporary
 from pycaffe_lite.kernels.cpu import matmul
 from pycaffe_lite.kernels.cpu.balance import balance
+from pycaffe_lite.kernels.cpu.block import has_quicker_tiles
 from pycaffe_lite.kernels.cpu.elementwise import apply, fill
 from pycaffe_lite.kernels.cpu.layout import copy, dense, padded
-from pycaffe_lite.kernels.cpu.matmul import Rows, has_quicker_tiles, pack, panel_columns, rows_of, split
+from pycaffe_lite.kernels.cpu.matmul import Rows, pack, panel_columns, rows_of, split
+from pycaffe_lite.kernels.cpu.outer_products import outer_products
 from pycaffe_lite.kernels.cpu.program import table
 from pycaffe_lite.kernels.cpu.target import THREADS
 from pycaffe_lite.kernels.formulas import add, multiply
@@ -93,7 +95,7 @@ def forward(y: np.ndarray, x: np.ndarray, weights: np.ndarray, window: Window, g
 
 def backward_weights(dw: np.ndarray, dy: np.ndarray, x: np.ndarray, window: Window, groups: int, add: bool) -> None:
     windows = _windows(_pad(x, dy, window), dy, window, dw.shape[-1])
-    matmul.outer_products(dw.reshape(len(dw), -1), dy, windows, add, groups)
+    outer_products(dw.reshape(len(dw), -1), dy, windows, add, groups)
 
 
 def backward_data(

@@ -2,17 +2,22 @@
 
 import numpy as np
 
-from pycaffe_lite.kernels.arrays import ceil_div, pitch, steps, temporary
+from pycaffe_lite.kernels.arrays import Allocator, ceil_div, derive, pitch, steps, temporary
 from pycaffe_lite.kernels.cpu import matmul
 from pycaffe_lite.kernels.cpu.compiler import kernel
-from pycaffe_lite.kernels.cpu.elementwise import apply, fill
+from pycaffe_lite.kernels.cpu.elementwise import add_sums, apply, fill
 from pycaffe_lite.kernels.cpu.layout import as_pixels, copy, dense, writing
 from pycaffe_lite.kernels.cpu.matmul import Rows, counting, pack, panel_columns, rows_of, split
+from pycaffe_lite.kernels.cpu.outer_products import outer_products
 from pycaffe_lite.kernels.cpu.program import launch
-from pycaffe_lite.kernels.cpu.simd import Floats, load, splat, store, sum_of_lanes
-from pycaffe_lite.kernels.cpu.target import LANES
+from pycaffe_lite.kernels.cpu.simd import Floats, as_ints, load, splat, store, sum_of_lanes
+from pycaffe_lite.kernels.cpu.target import LANES, THREADS
 from pycaffe_lite.kernels.formulas import add as plus
 from pycaffe_lite.kernels.geometry import Finish
+from pycaffe_lite.kernels.recording import weights_change
+from pycaffe_lite.kernels.scalar import Value
+
+FEW_ROWS = LANES // 2  # with no more, a product only waits for B to come from memory
 
 
 @kernel
@@ -40,10 +45,72 @@ def _dot_products(
             store(to, j3, sum_of_lanes(s3), 1)
 
 
+@kernel
+def _add_rows(
+    job: int, scratch: Floats, c: Floats, c_pitch: int, a: Floats, a_pitch: int, rows: int,
+    b: Floats, b_pitch: int, columns: int, job_columns: int, depth: int, non_finite: Floats,
+) -> None:  # fmt: skip
+    """Rows of B that only zeros would multiply are never fetched. The others come in four streams."""
+    first, used, count = job * job_columns, as_ints(scratch), 0
+    width = min(job_columns, columns - first)
+    for k in range(depth):
+        is_used = non_finite[0] != 0
+        for i in range(rows):
+            is_used |= a[i * a_pitch + k] != 0
+        used[count], count = k, count + is_used
+    for i in range(rows):
+        for j in range(0, width, LANES):
+            store(c, i * c_pitch + first + j, splat(0), width - j)
+    for n in range(0, count, 4):
+        k0, k1, k2, k3 = used[n], used[min(n + 1, count - 1)], used[min(n + 2, count - 1)], used[min(n + 3, count - 1)]
+        b0, b1, b2, b3 = b + k0 * b_pitch, b + k1 * b_pitch, b + k2 * b_pitch, b + k3 * b_pitch
+        for i in range(rows):
+            x, total = a + i * a_pitch, c + i * c_pitch
+            x0, x1, x2, x3 = splat(x[k0]), splat(x[k1]), splat(x[k2]), splat(x[k3])
+            for j in range(first, first + width, LANES):
+                lanes = first + width - j
+                value = load(total, j, lanes) + x0 * load(b0, j, lanes)
+                if n + 1 < count:
+                    value += x1 * load(b1, j, lanes)
+                if n + 2 < count:
+                    value += x2 * load(b2, j, lanes)
+                if n + 3 < count:
+                    value += x3 * load(b3, j, lanes)
+                store(total, j, value, lanes)
+
+
+def nan_unless_finite(x: Value) -> Value:
+    return x - x
+
+
+def _non_finite_sum(allocator: Allocator, weights: np.ndarray) -> np.ndarray:
+    fill(total := allocator((1,)), 0)
+    add_sums(nan_unless_finite, total, weights)
+    return total
+
+
+def _skipping_zeros(c: np.ndarray, a: np.ndarray, weights: np.ndarray) -> None:
+    a, (depth, columns) = as_pixels(a), weights.shape
+    job_columns = ceil_div(columns, THREADS * LANES) * LANES
+    with writing(c) as c:
+        launch(
+            _add_rows, ceil_div(columns, job_columns), c, pitch(c), a, pitch(a), len(a), weights, pitch(weights),
+            columns, job_columns, depth, derive(_non_finite_sum, weights), scratch=2 * depth + 2,
+        )  # fmt: skip
+
+
+def times_weights(y: np.ndarray, x: np.ndarray, weights: np.ndarray) -> None:
+    """`matrix_product` for a matrix of parameters, of which facts can be kept."""
+    if y.size and len(x) <= FEW_ROWS and pitch(weights) and not weights_change():
+        _skipping_zeros(y, x, weights)
+    else:
+        matrix_product(y, x, weights)
+
+
 def _times_rows(c: np.ndarray, a: np.ndarray, b: np.ndarray, add: bool) -> None:
     """C = A Bᵀ, where B has a pitch."""
     (rows, depth), columns = a.shape, len(b)
-    if rows <= LANES // 2:
+    if rows <= FEW_ROWS:
         a, job_columns = as_pixels(a), 4 * ceil_div(8192, depth * rows)
         with writing(c, update=add) as c:
             jobs = ceil_div(columns, job_columns)
@@ -101,4 +168,4 @@ def matrix_product(c: np.ndarray, a: np.ndarray, b: np.ndarray, add: bool = Fals
         _times_rows(c, a, b.T, add)
         return
     with writing(c, contiguous=True, update=add) as c:
-        matmul.outer_products(c, as_pixels(a.T), rows_of(as_pixels(b)), add)
+        outer_products(c, as_pixels(a.T), rows_of(as_pixels(b)), add)

@@ -9,12 +9,11 @@ Rounding errors are relative to the lengths of the row and the column, so both a
 mean square near 1. Where results are too small for that to be harmless, or not finite, the plain tile takes over.
 """
 
-import functools
 from collections.abc import Callable
 
-import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 
 from pycaffe_lite.kernels.cpu import emit
 from pycaffe_lite.kernels.cpu.compiler import inline, routine
@@ -22,6 +21,7 @@ from pycaffe_lite.kernels.cpu.emit import I64, Builder, Code
 from pycaffe_lite.kernels.cpu.simd import (
     Floats,
     Ints,
+    Vector,
     call,
     given,
     load,
@@ -43,12 +43,12 @@ GAIN, CORRECTION, LEAST_RESULT, COLUMN_FACTS = range(4)
 _ROWS = tuple(PAIRED_ROWS.get(vectors, 0) for vectors in range(max(PAIRED_ROWS) + 1))
 
 
-@functools.lru_cache(256)
-def pair_signs(terms: int) -> np.ndarray:
-    """The sign of the product of each term and the next in the correction, which is 0 unless they are a pair."""
-    signs = np.zeros(terms + LANES, np.float32)
-    signs[: terms - terms % ROUND] = np.tile([1, 0, 0, -1, 0, 0], terms // ROUND)
-    return signs
+@primitive(Vector, int)
+def _pair_signs(builder: Builder, start: Code) -> Code:
+    """The signs, in the correction, of the products of each term from `start` on and the next. Pairs alone count."""
+    signs = ir.Constant(ir.ArrayType(emit.FLOAT, LANES + ROUND), ([1, 0, 0, -1, 0, 0] * LANES)[: LANES + ROUND])
+    first = builder.bitcast(cgutils.global_constant(builder.module, "pair_signs", signs), emit.FLOAT.as_pointer())
+    return emit.load(builder, first, builder.urem(start, I64(ROUND)))
 
 
 @inline
@@ -59,11 +59,10 @@ def packed_pitch(terms: int) -> int:
 
 @routine
 def pack_rows(
-    packed: Floats, rows: int, a: Floats, a_rows: Ints, a_pitch: int, taps: Ints, tap_count: int, depth: int,
-    signs: Floats,
-) -> None:  # fmt: skip
+    packed: Floats, rows: int, a: Floats, a_rows: Ints, a_pitch: int, taps: Ints, tap_count: int, depth: int
+) -> None:
     terms = tap_count * depth
-    pitch = packed_pitch(terms)
+    pitch, paired = packed_pitch(terms), terms - terms % ROUND
     for r in range(rows):
         source, row, squares = a + a_rows[r] * a_pitch, packed + r * pitch, splat(0)
         for t in range(tap_count):
@@ -76,9 +75,9 @@ def pack_rows(
         row, total = packed + r * pitch, splat(0)
         scale = 1 / load(row, pitch - LANES)
         for k in range(0, terms, LANES):
-            value, following = load(row, k) * scale, load(row, k + 1, terms - k - 1) * scale
+            value, following = load(row, k) * scale, load(row, k + 1, paired - k - 1) * scale
             store(row, k, value)
-            total += value * following * load(signs, k)
+            total += value * following * _pair_signs(k)
         store(row, pitch - 2 * LANES, sum_of_lanes(total))
 
 

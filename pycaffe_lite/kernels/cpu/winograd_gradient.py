@@ -6,7 +6,8 @@ import numpy as np
 
 from pycaffe_lite.kernels.arrays import ceil_div, steps, temporary
 from pycaffe_lite.kernels.cpu.compiler import kernel
-from pycaffe_lite.kernels.cpu.matmul import counting, merge_sums, partial_sums, split
+from pycaffe_lite.kernels.cpu.matmul import counting, split
+from pycaffe_lite.kernels.cpu.outer_products import merge_sums, partial_sums
 from pycaffe_lite.kernels.cpu.outliers import has_large_values, has_outlier
 from pycaffe_lite.kernels.cpu.program import launch, table
 from pycaffe_lite.kernels.cpu.simd import (

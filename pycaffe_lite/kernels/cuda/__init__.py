@@ -3,7 +3,7 @@
 from pycaffe_lite.kernels.arrays import constant, derive, temporary
 from pycaffe_lite.kernels.cuda.convolution import convolve, convolve_backward_data, convolve_backward_weights
 from pycaffe_lite.kernels.cuda.elementwise import apply, copy, dense, fill, uniform, writing
-from pycaffe_lite.kernels.cuda.matmul import attend, matrix_product
+from pycaffe_lite.kernels.cuda.matmul import attend, matrix_product, times_weights
 from pycaffe_lite.kernels.cuda.memory import allocate, download, export, move_to, synchronize, upload
 from pycaffe_lite.kernels.cuda.pooling import (
     average_pool,
@@ -19,5 +19,5 @@ __all__ = [
     "Program", "add_sums", "allocate", "apply", "attend", "average_pool", "average_pool_backward", "constant",
     "convolve", "convolve_backward_data", "convolve_backward_weights", "copy", "dense", "derive", "download",
     "export", "fill", "layer_norm", "matrix_product", "max_pool", "max_pool_backward", "move_to", "neighbour_sums",
-    "softmax", "synchronize", "temporary", "uniform", "upload", "writing",
+    "softmax", "synchronize", "temporary", "times_weights", "uniform", "upload", "writing",
 ]  # fmt: skip

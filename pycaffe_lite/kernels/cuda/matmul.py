@@ -276,3 +276,7 @@ def matrix_product(c: np.ndarray, a: np.ndarray, b: np.ndarray, add: bool = Fals
 def attend(y: np.ndarray, q: np.ndarray, k: np.ndarray, v: np.ndarray, mask: np.ndarray | None, scale: float) -> None:
     attention_weights(weights := temporary((*y.shape[:-1], k.shape[-2])), q, k, mask, scale)
     matrix_product(y, weights, v)
+
+
+def times_weights(y: np.ndarray, x: np.ndarray, weights: np.ndarray) -> None:
+    matrix_product(y, x, weights)

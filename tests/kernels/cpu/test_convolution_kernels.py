@@ -116,7 +116,7 @@ def test_inputs_that_are_mostly_zeros(monkeypatch, seed):
 def paired(monkeypatch):
     """The tile that pairs terms is right on any processor, though quicker on few."""
     monkeypatch.setattr(convolution, "_winograd_tile", lambda *_: 0)
-    monkeypatch.setattr(cpu.matmul, "PAIRS_TERMS", True)
+    monkeypatch.setattr(cpu.block, "PAIRS_TERMS", True)
 
 
 @pytest.mark.parametrize("seed", range(20))
