@@ -151,7 +151,7 @@ def outer_products(c: np.ndarray, a: np.ndarray, b: Rows, add: bool, groups: int
             fill(c, 0)
         return
     width = panel_width(columns)
-    block = width * ceil_div(ceil_div(columns, width), ceil_div(columns, 384 if count > 64 and rows > 64 else 1024))
+    block = width * ceil_div(ceil_div(columns, width), ceil_div(columns, 512 if count > 64 and rows > 64 else 1024))
     row_blocks = split(rows, ceil_div(rows, MOST_ROWS), 6)
     height = max(bottom - top for top, bottom in row_blocks)
     tiles, chunk = plain_tiles(), min(count, CHUNK)
