@@ -8,7 +8,7 @@ from types import MethodType
 import numpy as np
 
 from pycaffe_lite.kernels import backend
-from pycaffe_lite.kernels.recording import Result, state
+from pycaffe_lite.kernels.recording import Result, current
 from pycaffe_lite.kernels.scalar import Arrays
 
 Allocator = Callable[[tuple[int, ...]], np.ndarray]
@@ -42,7 +42,8 @@ def constant(values: np.ndarray) -> np.ndarray:
 
 def temporary(shape: tuple[int, ...]) -> np.ndarray:
     """Memory of unknown content that lasts for one layer's forward or backward."""
-    return state.recorder.temporary(shape) if state.recorder else backend().allocate(shape)
+    recording = current()
+    return recording.recorder.temporary(shape) if recording else backend().allocate(shape)
 
 
 def derive(make: Callable[..., Result], *sources: object) -> Result:
@@ -52,12 +53,12 @@ def derive(make: Callable[..., Result], *sources: object) -> Result:
     result is kept under `make` and the sources, so `make` must be no closure, which could read anything else.
     """
     assert not getattr(make, "__closure__", None)
-    if not state.recorder:
+    if not (recording := current()):
         return make(backend().allocate, *sources)
     # A method's object is named by its id, since it may own the results.
     function = (make.__func__, id(make.__self__)) if isinstance(make, MethodType) else make
     key = function, *((address(x), x.shape, x.strides) if isinstance(x, np.ndarray) else x for x in sources)
-    return state.recorder.derive(key, lambda allocator: make(allocator, *sources))
+    return recording.derive(key, lambda allocator: make(allocator, *sources))
 
 
 def ceil_div(a: int, b: int) -> int:

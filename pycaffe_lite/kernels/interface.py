@@ -1,7 +1,7 @@
 """What a back end offers. The modules `cpu` and `cuda` implement it, and mypy holds both to it.
 
 Functions take float32 arrays of any strides, results first. Images are (N, C, ...) and weights
-(outputs, inputs / groups, ...). Inside `Recorder.recording` they join a program, and otherwise they run at once.
+(outputs, inputs / groups, ...). Inside `Recorder.record` they join a program, and otherwise they run at once.
 """
 
 from collections.abc import Callable

@@ -1,95 +1,89 @@
-"""Kernel calls run at once or, inside `Recorder.recording`, join a program that can be replayed without Python."""
+"""Kernel calls run at once or, inside `Recorder.record`, join a program that can be replayed without Python."""
 
+import contextvars
+import dataclasses
 import math
-import threading
 from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from pycaffe_lite.kernels import backend
-
-if TYPE_CHECKING:
-    from pycaffe_lite.kernels.interface import Program
+from pycaffe_lite.kernels.interface import Program
 
 Result = TypeVar("Result")
-Derived = dict[Hashable, tuple["Program", Any]]  # key -> (the program that refreshes the result, the result)
+Derived = dict[Hashable, tuple[Program, Any]]  # key -> (the program that refreshes the result, the result)
 
 FIRST_WORKSPACE = 1 << 24  # floats; pages that are never touched cost nothing
+
+
+@dataclasses.dataclass
+class Recording:
+    recorder: "Recorder"
+    program: Any  # the back end's own
+    derived: Derived | None
+    used: int  # floats of the workspace
+
+    def derive(self, key: Hashable, compute: Callable[[Callable[..., np.ndarray]], Result]) -> Result:
+        if self.derived is None:
+            return compute(self.recorder.temporary)
+        if key not in self.derived:
+            program = backend().Program()
+            result = self.recorder.record(program, lambda: compute(backend().allocate))
+            program.run()
+            self.derived[key] = program, result
+        return self.derived[key][1]
+
+
+_current: contextvars.ContextVar[Recording | None] = contextvars.ContextVar("recording", default=None)
+current = _current.get
+
+
+def _within(recording: Recording | None, action: Callable[[], Result]) -> Result:
+    """In a context of its own, so that no interrupt can leave later kernel calls being recorded and never run."""
+
+    def run() -> Result:
+        _current.set(recording)
+        return action()
+
+    return contextvars.copy_context().run(run)
 
 
 class Recorder:
     """Records the programs of one net, and owns the workspace that their temporary arrays share."""
 
     def __init__(self) -> None:
-        self.program: Any = None
-        self.derived: Derived | None = None
         self._workspace: np.ndarray | None = None
-        self.used = 0
 
-    def recording(self, program: "Program", derived: Derived | None = None) -> "_Switch":
-        """Adds the block's kernel calls to `program`. Its temporaries live until the block ends."""
-        return _Switch(self, program, derived)
+    def record(self, program: Program, action: Callable[[], Result], derived: Derived | None = None) -> Result:
+        """Adds the action's kernel calls to `program`. Its temporaries live until it ends."""
+        outer = current()
+        return _within(Recording(self, program, derived, outer.used if outer and outer.recorder is self else 0), action)
 
     def temporary(self, shape: tuple[int, ...]) -> np.ndarray:
-        count = math.prod(shape)
-        start, self.used = self.used, self.used + (count + 31) // 16 * 16
-        if self._workspace is None or self.used > self._workspace.size:
+        count, recording = math.prod(shape), current()
+        assert recording
+        start, recording.used = recording.used, recording.used + (count + 31) // 16 * 16
+        if self._workspace is None or recording.used > self._workspace.size:
             # Earlier programs keep the old workspace alive; doubling bounds that waste.
-            self._workspace = backend().allocate((max(FIRST_WORKSPACE, 2 * self.used),))
+            self._workspace = backend().allocate((max(FIRST_WORKSPACE, 2 * recording.used),))
         return self._workspace[start : start + count].reshape(shape)
 
-    def derive(self, key: Hashable, compute: Callable[[Callable[..., np.ndarray]], Result]) -> Result:
-        if self.derived is None:
-            return compute(self.temporary)
-        if key not in self.derived:
-            program = backend().Program()
-            with self.recording(program):
-                result = compute(backend().allocate)
-            program.run()
-            self.derived[key] = program, result
-        return self.derived[key][1]
 
-
-class _State(threading.local):
-    recorder: Recorder | None = None
-
-
-state = _State()
-
-
-class _Switch:
-    """Not a generator: one that Ctrl-C left suspended would restore the state whenever it was collected."""
-
-    def __init__(self, recorder: Recorder | None, program: "Program | None", derived: Derived | None) -> None:
-        self._recorder, self._inner = recorder, (program, derived)
-
-    def __enter__(self) -> None:
-        self._outer = state.recorder
-        if recorder := self._recorder:
-            self._saved = recorder.program, recorder.derived, recorder.used
-            recorder.program, recorder.derived = self._inner
-        state.recorder = recorder
-
-    def __exit__(self, *error: object) -> None:
-        state.recorder = self._outer
-        if recorder := self._recorder:
-            recorder.program, recorder.derived, recorder.used = self._saved
-
-
-def paused() -> _Switch:
-    """Runs the block's kernel calls at once, even in the middle of a recording."""
-    return _Switch(None, None, None)
+def at_once(action: Callable[[], Result]) -> Result:
+    """Runs the action's kernel calls now, even in the middle of a recording."""
+    return _within(None, action)
 
 
 def weights_change() -> bool:
     """Whether what is derived from the weights is made anew on every pass."""
-    return not state.recorder or state.recorder.derived is None
+    recording = current()
+    return not recording or recording.derived is None
 
 
 def on_host(call: Callable[[], object]) -> None:
     """Calls Python at this point of every replay, to check values before a kernel trusts them."""
-    if state.recorder:
-        state.recorder.program.add_call(call)
+    if recording := current():
+        recording.program.add_call(call)
     else:
         call()

@@ -94,6 +94,12 @@ class ProductChain(Chain):
         return super().gradient_flow() + own
 
     def forward(self) -> None:
+        result, finish = self.finish()
+        with self.head:
+            self.head.multiply(result, self.x, finish)
+
+    def finish(self) -> tuple[np.ndarray, Finish]:
+        """Where the product goes, and what is done to it."""
         finish = Finish(self.head.bias.values if self.head.bias else None)
         if self.affines:
             finish = Finish(*self.head.kernels.derive(self._fold))
@@ -104,8 +110,7 @@ class ProductChain(Chain):
         if done < len(self.members):
             result, epilogue = self._epilogue(done)
             finish = finish._replace(epilogue=epilogue)
-        with self.head:
-            self.head.multiply(result, self.x, finish)
+        return result, finish
 
     def _fold(self, allocate: Allocator) -> tuple[np.ndarray, np.ndarray]:
         k, (bias, gain) = self.head.kernels, allocate((2, self.head.outputs))

@@ -11,6 +11,7 @@ from pycaffe_lite.kernels.recording import Recorder, on_host
 from pycaffe_lite.layers.python import Python
 from pycaffe_lite.plan import memory
 from pycaffe_lite.plan.aliases import Aliases
+from pycaffe_lite.plan.bands import join_bands
 from pycaffe_lite.plan.fusion import fuse
 from pycaffe_lite.plan.in_place import SavedValue, save_overwritten_values, writers_of
 from pycaffe_lite.plan.layouts import choose_layouts, store_weights_by_input
@@ -44,6 +45,7 @@ class Plan:
         self.steps = fuse(nodes, lambda blob: blob.name in seen_names)
         self.blobs = [*visible, *dict.fromkeys(saved.private for saved in self.saved_values)]
         if kept is not None:
+            self.steps = join_bands(self.steps, lambda blob: blob.name in seen_names)
             memory.sum_gradients_in_place(self.steps, lambda blob: blob not in seen and blob not in overwritten)
             memory.concatenate_in_place(self.steps, overwritten, seen.__contains__)
             store_weights_by_input(nodes)

@@ -99,8 +99,7 @@ class Recorded:
                 blob.accumulates = False
             for step in self.steps:
                 _check_derived(step)
-                with self.recorder.recording(program, step.derived):
-                    step.backward() if self.backward else step.forward()
+                self.recorder.record(program, step.backward if self.backward else step.forward, step.derived)
         finally:
             for blob in self.replaced:
                 blob.accumulates = True

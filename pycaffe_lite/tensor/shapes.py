@@ -78,5 +78,4 @@ def copy_now(target: np.ndarray, source: np.ndarray) -> None:
     if target.size <= LARGEST_NUMPY_COPY:
         target[...] = source
         return
-    with recording.paused():
-        kernels.on_cpu().copy(target, np.require(source, np.float32, ("A", "E")))
+    recording.at_once(lambda: kernels.on_cpu().copy(target, np.require(source, np.float32, ("A", "E"))))

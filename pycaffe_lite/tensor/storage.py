@@ -44,9 +44,24 @@ class Storage:
         old = self._array
         if old is not None and old.size >= self.size:
             return old
-        new = kernels.backend().allocate((self.size,))
+        new = kernels.backend().allocate((_even_lines(self.size) if self.pooled else self.size,))
         if old is not None and self.pooled:  # it grew for a later tensor, while an earlier one may still be needed
-            with recording.paused():
-                kernels.backend().copy(new[: old.size], old)
+            recording.at_once(lambda: kernels.backend().copy(_middle(new, old.size), old))
         self._array = new
         return new
+
+    def part(self, size: int) -> np.ndarray:
+        """Where a tensor of this size lies.
+
+        Those that take turns at pooled memory are centred in it. Threads divide a tensor in order, so with two, each
+        half of the memory then stays in one core's cache.
+        """
+        return _middle(self.array, size) if self.pooled else self.array[:size]
+
+
+def _even_lines(floats: int) -> int:
+    return floats + -floats % 32
+
+
+def _middle(array: np.ndarray, size: int) -> np.ndarray:
+    return array[(array.size - _even_lines(size)) // 2 :][:size]

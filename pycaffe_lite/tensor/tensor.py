@@ -141,12 +141,12 @@ class Tensor:
             return self._view
 
     def _new_view(self) -> np.ndarray:
-        flat, shape = self.storage.array, self.shape
+        shape = self.shape
         if self.window:
             first, pitch = self.window
             wide = (shape[0], pitch, *shape[2:])
-            return arrange(flat[: math.prod(wide)], wide)[:, first : first + shape[1]]
-        flat = flat[: math.prod(shape)]
+            return arrange(self.storage.part(math.prod(wide)), wide)[:, first : first + shape[1]]
+        flat = self.storage.part(math.prod(shape))
         if self.column_major and len(shape) == 2:
             return flat.reshape(shape[::-1]).T
         return arrange(flat, shape) if self.channels_last else flat.reshape(shape)

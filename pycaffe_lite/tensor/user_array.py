@@ -48,8 +48,7 @@ class UserArray:
         if to_user not in self._copies or self._copies[to_user][0] is not view:
             backend, ours = kernels.on_cpu(), self.memory[: view.size].reshape(view.shape)
             program = backend.Program()
-            with Recorder().recording(program):
-                backend.copy(*((ours, view) if to_user else (view, ours)))
+            Recorder().record(program, lambda: backend.copy(*((ours, view) if to_user else (view, ours))))
             self._copies[to_user] = view, program.run
         self._copies[to_user][1]()
 

@@ -9,7 +9,7 @@ from numba.core import cgutils
 
 from pycaffe_lite.kernels.arrays import address, ceil_div, dense_by, merged_axes, pitch, temporary, writing_by
 from pycaffe_lite.kernels.cpu import emit
-from pycaffe_lite.kernels.cpu.compiler import kernel
+from pycaffe_lite.kernels.cpu.compiler import Kernel
 from pycaffe_lite.kernels.cpu.elementwise import apply, fill
 from pycaffe_lite.kernels.cpu.emit import I64, Builder, Code
 from pycaffe_lite.kernels.cpu.program import Program, launch, table
@@ -50,37 +50,40 @@ def _interleave(builder: Builder, target: Code, source: Code, source_step: Code,
         emit.store(builder, target, start, result, builder.sub(count, I64(start)))
 
 
-@primitive(None, Floats, Floats, int, int, int)
-def _interleave_few(builder: Builder, target: Code, source: Code, source_step: Code, rows: Code, columns: Code) -> None:
-    """`transpose_block` into a dense target for a few rows: a colour image's planes, or a shuffle's groups."""
-    for count in range(2, FEW_ROWS + 1):
-        with builder.if_then(builder.icmp_signed("==", rows, I64(count))):
-            _interleave(builder, target, source, source_step, count, columns)
+@functools.cache
+def _transposer(few_rows: int) -> Kernel:
+    """`few_rows`, unless 0, is the count of a colour image's planes or a shuffle's groups, for a dense target."""
 
+    @primitive(None, Floats, Floats, int, int)
+    def interleave(builder: Builder, target: Code, source: Code, source_step: Code, columns: Code) -> None:
+        _interleave(builder, target, source, source_step, few_rows, columns)
 
-@kernel
-def _transpose(
-    job: int, scratch: Floats, target: Floats, target_step: int, source_at: Ints, source_step: int,
-    rows: int, columns: int, job_rows: int, job_columns: int, job_planes: int, outer: Ints, outer_rank: int,
-) -> None:  # fmt: skip
-    """A job takes a block of one plane or, where planes are small, several along the first of the outer axes."""
-    across, down = (columns + job_columns - 1) // job_columns, (rows + job_rows - 1) // job_rows
-    left, top, rest = job % across * job_columns, job // across % down * job_rows, job // (across * down)
-    source, runs = as_floats(source_at[0]), (outer[0] + job_planes - 1) // job_planes
-    first, rest = rest % runs * job_planes, rest // runs
-    for i in range(1, outer_rank):
-        axis = outer + 3 * i
-        target, source = target + rest % axis[0] * axis[1], source + rest % axis[0] * axis[2]
-        rest //= axis[0]
-    for plane in range(first, min(outer[0], first + job_planes)):
-        for column in range(left, min(columns, left + job_columns), LANES):
-            for row in range(top, min(rows, top + job_rows), LANES):
-                to = target + (plane * outer[1] + column * target_step + row)
-                start = source + (plane * outer[2] + row * source_step + column)
-                if rows == target_step and rows <= FEW_ROWS:
-                    _interleave_few(to, start, source_step, rows, columns - column)
-                else:
-                    transpose_block(to, target_step, start, source_step, rows - row, columns - column)
+    def transpose(
+        job: int, scratch: Floats, target: Floats, target_step: int, source_at: Ints, source_step: int,
+        rows: int, columns: int, job_rows: int, job_columns: int, job_planes: int, outer: Ints, outer_rank: int,
+    ) -> None:  # fmt: skip
+        # A job takes a block of one plane or, where planes are small, several along the first of the outer axes.
+        across, down = (columns + job_columns - 1) // job_columns, (rows + job_rows - 1) // job_rows
+        left, top, rest = job % across * job_columns, job // across % down * job_rows, job // (across * down)
+        source, runs = as_floats(source_at[0]), (outer[0] + job_planes - 1) // job_planes
+        first, rest = rest % runs * job_planes, rest // runs
+        for i in range(1, outer_rank):
+            axis = outer + 3 * i
+            target, source = target + rest % axis[0] * axis[1], source + rest % axis[0] * axis[2]
+            rest //= axis[0]
+        for plane in range(first, min(outer[0], first + job_planes)):
+            to, start = target + plane * outer[1], source + plane * outer[2]
+            for column in range(left, min(columns, left + job_columns), LANES):
+                if few_rows:
+                    interleave(to + column * few_rows, start + column, source_step, columns - column)
+                    continue
+                for row in range(top, min(rows, top + job_rows), LANES):
+                    transpose_block(
+                        to + (column * target_step + row), target_step, start + (row * source_step + column),
+                        source_step, rows - row, columns - column,
+                    )  # fmt: skip
+
+    return Kernel(transpose, few_rows)
 
 
 def _launch_transpose(target: np.ndarray, source: np.ndarray, source_at: np.ndarray) -> bool:
@@ -95,7 +98,8 @@ def _launch_transpose(target: np.ndarray, source: np.ndarray, source_at: np.ndar
     outer = table([(size, *steps) for size, steps in axes] or [(1, 0, 0)])
     planes = ceil_div(int(outer[0, 0]), job_planes) * math.prod(size for size, _ in axes[1:])
     launch(
-        _transpose, ceil_div(rows, job_rows) * ceil_div(columns, job_columns) * planes, target, target_step,
+        _transposer(rows if rows == target_step <= FEW_ROWS else 0),
+        ceil_div(rows, job_rows) * ceil_div(columns, job_columns) * planes, target, target_step,
         source_at, source_step, rows, columns, job_rows, job_columns, job_planes, outer, len(outer), holding=source,
     )  # fmt: skip
     return True
@@ -115,9 +119,8 @@ def feeder(target: np.ndarray) -> Callable[[np.ndarray], None]:
     like = np.lib.stride_tricks.as_strided(
         target, strides=[4 * math.prod(target.shape[i + 1 :]) for i in range(target.ndim)]
     )
-    with Recorder().recording(program):
-        if not _launch_transpose(target, like, source_at):
-            return functools.partial(np.copyto, target)
+    if not Recorder().record(program, lambda: _launch_transpose(target, like, source_at)):
+        return functools.partial(np.copyto, target)
 
     def feed(source: np.ndarray) -> None:
         source_at[0] = address(source)

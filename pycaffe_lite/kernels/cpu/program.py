@@ -2,14 +2,16 @@
 
 import struct
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from pycaffe_lite.kernels.arrays import address, require_type
-from pycaffe_lite.kernels.cpu.compiler import Kernel, Routine
-from pycaffe_lite.kernels.cpu.threads import ARGUMENTS, Team, shared_team, team_of_one
-from pycaffe_lite.kernels.recording import state
+from pycaffe_lite.kernels.cpu.compiler import Kernel, Routine, kernel
+from pycaffe_lite.kernels.cpu.simd import Floats, Ints, as_ints, call
+from pycaffe_lite.kernels.cpu.target import THREADS
+from pycaffe_lite.kernels.cpu.threads import ARGUMENTS, CODE, JOBS, LENGTH, Team, shared_team, team_of_one
+from pycaffe_lite.kernels.recording import current
 
 ELEMENT_TYPES = {"float32": np.float32, "int64": np.int64, "uint8": np.uint8}
 
@@ -68,10 +70,39 @@ def launch(kernel: Kernel, jobs: int, *args: Any, scratch: int = 0, holding: obj
 
     An array is passed as its first element's address. `holding` keeps alive any arrays whose addresses are in a table.
     """
-    program = state.recorder.program if state.recorder else Program()
+    recording = current()
+    program = recording.program if recording else Program()
     program.add(kernel, jobs, args, scratch, holding)
-    if not state.recorder:
+    if not recording:
         program.run()
+
+
+@kernel
+def _run_alone(job: int, scratch: Floats, starts: Ints, counts: Ints) -> None:
+    words = as_ints(starts[job])
+    for _ in range(counts[job]):
+        for inner_job in range(words[JOBS]):
+            call(words[CODE], inner_job, scratch, words + ARGUMENTS)
+        words = words + words[LENGTH]
+
+
+def on_each_thread(task: Callable[[int], None]) -> None:
+    """Records `task(0)`, `task(1)` and so on as a job each, so that their kernels share one core's cache."""
+    recording = current()
+    assert recording
+    outer, programs = recording.program, [Program() for _ in range(THREADS)]
+    try:
+        for number, program in enumerate(programs):
+            recording.program = program
+            task(number)
+    finally:
+        recording.program = outer
+    parts = [cast(_Launches, program._parts[0]) for program in programs]
+    words = [table(part.words) for part in parts]
+    launch(
+        _run_alone, THREADS, table([address(each) for each in words]), table([part.count for part in parts]),
+        scratch=max(part.scratch for part in parts), holding=(programs, words),
+    )  # fmt: skip
 
 
 def run_here(kernel: Kernel, jobs: int, *args: Any, scratch: int = 0) -> None:

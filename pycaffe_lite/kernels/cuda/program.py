@@ -9,7 +9,7 @@ from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.kernels.arrays import ceil_div
 from pycaffe_lite.kernels.cuda.device import Kernel, Launch, converted
 from pycaffe_lite.kernels.cuda.memory import LARGEST, Twin, device, twin_of, upload
-from pycaffe_lite.kernels.recording import state
+from pycaffe_lite.kernels.recording import current
 
 
 class _Launches:
@@ -68,9 +68,10 @@ def launch(
 ) -> None:  # fmt: skip
     """An array is passed as a pointer. Those in `refreshes` are the host's to change, and are sent before each run."""
     if blocks:
-        program = state.recorder.program if state.recorder else Program()
+        recording = current()
+        program = recording.program if recording else Program()
         program.add(Launch(kernel, blocks, threads or device().threads, arguments), writes, refreshes)
-        if not state.recorder:
+        if not recording:
             program.run()
 
 
