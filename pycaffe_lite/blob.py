@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.kernels.clock import Clock
 from pycaffe_lite.tensor import Shape, Tensor
+from pycaffe_lite.tensor.shapes import check_shape
 
 
 class Blob:
@@ -24,12 +25,12 @@ class Blob:
 
     def __init__(self, name: str = "", shape: Shape = (0,), is_parameter: bool = False) -> None:
         self.name = name
-        self.data_tensor, self.diff_tensor = Tensor(is_parameter=is_parameter), Tensor()
+        check_shape(shape := tuple(map(operator.index, shape)))
+        self.data_tensor, self.diff_tensor = Tensor(shape, is_parameter), Tensor(shape)
         self.readable = True  # false if `keep` lets the plan reuse its memory
         self.learns = is_parameter  # whether backward computes this parameter's gradient
         self.accumulates = is_parameter  # whether backward adds to `grads`, or replaces it
         self.former: Blob | None = None  # what it was before a script put another blob in its place in a layer
-        self.reshape(*shape)
 
     def __repr__(self) -> str:
         return f"Blob({self.name!r}, shape={self.shape})"

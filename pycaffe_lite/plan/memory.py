@@ -1,5 +1,6 @@
 """Decides which blobs share memory."""
 
+import itertools
 from collections.abc import Callable, Iterable
 
 from pycaffe_lite.blob import Blob
@@ -53,6 +54,9 @@ def concatenate_in_place(steps: list[Step], overwritten: set[Blob], is_seen: Cal
         if not isinstance(node.layer, Concat) or node.top[0] not in fixed or node.top[0] in overwritten:
             continue
         whole, first = node.top[0], 0
+        if whole.data_tensor not in taken and _are_side_by_side([blob.data_tensor for blob in node.bottom]):
+            taken.add(whole.data_tensor)  # a later Concat starts with the same bottoms, as in a DenseNet
+            whole.data_tensor.place_in(node.bottom[0].data_tensor.storage, node.bottom[0].data_tensor.window)
         for blob, propagates in zip(node.bottom, node.propagate_down):
             if blob.data_tensor not in taken:
                 taken.add(blob.data_tensor)
@@ -60,6 +64,13 @@ def concatenate_in_place(steps: list[Step], overwritten: set[Blob], is_seen: Cal
             if propagates and len(diff_users[blob.diff_tensor]) == 1 and not (is_seen(blob) or is_seen(whole)):
                 _place_inside(blob.diff_tensor, whole.diff_tensor, first)
             first += blob.shape[1]
+
+
+def _are_side_by_side(parts: list[Tensor]) -> bool:
+    return parts[0].window is not None and all(
+        a.storage is b.storage and a.window and b.window == (a.window[0] + a.shape[1], a.window[1])
+        for a, b in itertools.pairwise(parts)
+    )
 
 
 def _place_inside(part: Tensor, whole: Tensor, first: int) -> None:

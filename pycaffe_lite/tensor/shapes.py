@@ -39,7 +39,8 @@ def check_fits(floats: int, what: str) -> None:
 def check_shape(shape: Shape) -> None:
     if len(shape) > MAX_AXES or min(shape, default=0) < 0:
         raise CaffeError(f"{shape} is not a blob's shape: sizes cannot be negative, or more than {MAX_AXES}.")
-    check_fits(math.prod(filter(None, shape)), f"a blob of shape {shape}")
+    if 4 * (count := math.prod(filter(None, shape))) > MEMORY_BYTES:
+        check_fits(count, f"a blob of shape {shape}")
 
 
 def arrange(flat: np.ndarray, shape: Shape) -> np.ndarray:

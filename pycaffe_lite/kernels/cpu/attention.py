@@ -20,6 +20,7 @@ from pycaffe_lite.kernels.cpu.simd import (
     given,
     load,
     max_of_lanes,
+    prefetch,
     splat,
     store,
     sum_of_lanes,
@@ -28,7 +29,7 @@ from pycaffe_lite.kernels.cpu.target import LANES, THREADS
 from pycaffe_lite.kernels.cpu.tile import multiply_panel, panel_width
 from pycaffe_lite.kernels.scalar import exp, maximum, where
 
-QUERIES = 24  # whose scores are in the cache together
+QUERIES = 36  # whose scores are in the cache together
 JOB_WORDS = 7
 
 
@@ -44,6 +45,14 @@ def _attend(
     largest, scores = scratch, scratch + QUERIES * LANES
     packed_keys = scores + QUERIES * row
     packed_values = packed_keys + depth * row
+    for key in range(keys):  # rows lie far apart, where the processor would wait for each in turn
+        for c in range(0, depth, 16):
+            prefetch(k + (key * k_step + c))
+        for c in range(0, width, 16):
+            prefetch(v + (key * v_step + c))
+    for r in range(first, last):
+        for c in range(0, depth, 16):
+            prefetch(q + (r * q_step + c))
     for key in range(0, keys, LANES):  # lanes past the last key keep old values, whose scores are never used
         panel = packed_keys + (key // key_panel * depth * key_panel + key % key_panel)
         for d in range(0, depth, LANES):
@@ -52,8 +61,10 @@ def _attend(
         for c in range(0, width, LANES):
             store(packed_values, key * value_row + c, load(v, key * v_step + c, width - c))
 
-    for top in range(first, last, QUERIES):
-        rows = min(QUERIES, last - top)
+    blocks = (last - first + QUERIES - 1) // QUERIES
+    height = (last - first + blocks - 1) // blocks
+    for top in range(first, last, height):
+        rows = min(height, last - top)
         for key in range(0, keys, key_panel):
             call(
                 tile, rows, q + top * q_step, count, q_step, 1, count, 1, depth, packed_keys + key * depth, key_panel,

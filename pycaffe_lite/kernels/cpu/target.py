@@ -32,7 +32,7 @@ PAIRS_TERMS = CPU_NAME == "znver5" and HAS_CHEAP_MASKS
 # The tile that skips zeros: its most vectors, and the largest fraction of nonzero inputs at which it is the quickest.
 # Every multiply-add needs a load there, and Arm cores have more of the first than of the second.
 SPARSE_VECTORS = 8
-SPARSE_DENSITY = 0.3 if not IS_X86 else 0.53 if PAIRS_TERMS else 0.66
+SPARSE_DENSITY = 0.3 if not IS_X86 else 0.58 if PAIRS_TERMS else 0.66
 
 # In floats: what one operand of a product may take of a core's second-level cache, the Winograd weights that can stay
 # there beside a short block of tiles, and the size below which images are in some cache and need no prefetching.
