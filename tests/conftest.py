@@ -1,7 +1,10 @@
 import math
+import os
 
 import numpy as np
 import pytest
+
+os.environ.pop("GLOG_minloglevel", None)  # tests read the log
 
 GUARD = 256
 CANARY = np.array(0x7FC0BEEF, np.uint32).view(np.float32)  # a NaN, so that using one shows in the results too

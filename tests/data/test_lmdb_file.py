@@ -3,6 +3,7 @@
 import os
 import random
 import threading
+import time
 
 import lmdb
 import pytest
@@ -74,6 +75,7 @@ def test_a_script_may_write_while_we_read(environment, tmp_path):
     while writer.is_alive():
         records = database.read(0, 80)
         assert records == [(key, key * (len(records[0][1]) // 3)) for key in keys * 2]
+        time.sleep(1e-4)  # or the writer, which gives up the interpreter at every record, waits milliseconds for it
     assert database.read(40, 1) == [(b"000", b"000" * 1199)]
 
 
