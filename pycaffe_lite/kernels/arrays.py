@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from types import MethodType
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from pycaffe_lite.kernels import backend
 from pycaffe_lite.kernels.recording import Result, current
@@ -31,8 +32,8 @@ def require_type(dtype: type, *arrays: np.ndarray) -> None:
 
 
 def steps(array: np.ndarray) -> list[int]:
-    """Strides in floats."""
-    return [stride // 4 for stride in array.strides]
+    """Strides in elements."""
+    return [stride // array.itemsize for stride in array.strides]
 
 
 def constant(values: np.ndarray) -> np.ndarray:
@@ -44,6 +45,12 @@ def temporary(shape: tuple[int, ...]) -> np.ndarray:
     """Memory of unknown content that lasts for one layer's forward or backward."""
     recording = current()
     return recording.recorder.temporary(shape) if recording else backend().allocate(shape)
+
+
+def temporary_of(dtype: DTypeLike, shape: tuple[int, ...]) -> np.ndarray:
+    """The same for floats or bytes."""
+    count = math.prod(shape)
+    return temporary((ceil_div(count * np.dtype(dtype).itemsize, 4),)).view(dtype)[:count].reshape(shape)
 
 
 def derive(make: Callable[..., Result], *sources: object) -> Result:
@@ -70,7 +77,7 @@ def merged_axes(arrays: Sequence[np.ndarray]) -> list[tuple[int, list[int]]]:
     shapes = {array.shape for array in arrays if array.ndim}
     shape = np.broadcast_shapes(*shapes) if len(shapes) != 1 else next(iter(shapes))
     axes = [
-        (size, [a.strides[i] // 4 if a.ndim >= -i and a.shape[i] > 1 else 0 for a in arrays])
+        (size, [a.strides[i] // a.itemsize if a.ndim >= -i and a.shape[i] > 1 else 0 for a in arrays])
         for i, size in enumerate(shape, -len(shape))
         if size != 1
     ]
@@ -90,15 +97,15 @@ def to_last(array: np.ndarray) -> np.ndarray:
 
 
 def pitch(pixels: np.ndarray) -> int:
-    """The floats from one pixel of an (..., C) array to the next, or 0 unless pixels are evenly spaced dense rows."""
-    if pixels.shape[-1] > 1 and pixels.strides[-1] != 4:
+    """The elements from one pixel of an (..., C) array to the next, or 0 unless pixels are evenly spaced dense rows."""
+    if pixels.shape[-1] > 1 and pixels.strides[-1] != pixels.itemsize:
         return 0
     found, span = 0, 0
     for size, stride in zip(pixels.shape[-2::-1], pixels.strides[-2::-1]):
         if size > 1:
             if stride <= 0 or (span and stride != span):
                 return 0
-            found, span = found or stride // 4, stride * size
+            found, span = found or stride // pixels.itemsize, stride * size
     return found or max(1, pixels.shape[-1])
 
 
@@ -106,7 +113,7 @@ def dense_by(copy: Copier, array: np.ndarray) -> np.ndarray:
     """The array itself if it is C-contiguous, and otherwise a copy that is."""
     if array.flags.c_contiguous:
         return array
-    result = temporary(array.shape)
+    result = temporary_of(array.dtype, array.shape)
     copy(result, array)
     return result
 
@@ -122,6 +129,6 @@ def writing_by(
     if array.flags.c_contiguous if contiguous else pitch(array):
         yield array
         return
-    stand_in = dense_by(copy, array) if update else temporary(array.shape)
+    stand_in = dense_by(copy, array) if update else temporary_of(array.dtype, array.shape)
     yield stand_in
     copy(array, stand_in)

@@ -52,3 +52,15 @@ def softplus(x: Value) -> Value:
     """log(1 + exp(x)), without overflow."""
     small = exp(-abs(x))
     return maximum(0, x) + where(small < 1e-3, small - 0.5 * small * small, log(1 + small))
+
+
+WHOLE = 1.5 * 2**23  # floats this large are whole, so adding it rounds, halves to even
+
+
+def nearest(x: Value) -> Value:
+    """For values within 2²². The maximum keeps a compiler from cancelling the two terms."""
+    return maximum(0, x + WHOLE) - WHOLE
+
+
+def from_level(level: Value, zero: Value, step: Value) -> Value:
+    return (level - zero) * step

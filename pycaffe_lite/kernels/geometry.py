@@ -46,6 +46,24 @@ class Rectifier(NamedTuple):
 LINEAR = Rectifier(1.0)
 
 
+class Grid(NamedTuple):
+    """The values step * (level - zero), for whole levels from `low` to `high`. A byte holds a level."""
+
+    step: float
+    zero: int
+    low: float = 0
+    high: float = 255
+
+
+class Integers(NamedTuple):
+    """Lets a product of quantised values be one of integers. A back end may ignore it if every array holds floats."""
+
+    x: Grid
+    weight_steps: np.ndarray  # one for each output
+    y: Grid | None = None  # if the result is rounded to bytes, after the rectifier
+    addend: Grid | None = None  # if that is bytes
+
+
 class Epilogue(NamedTuple):
     """`apply(formula, output, *inputs)`. The product's result is among the inputs, and may be the output too."""
 
@@ -65,6 +83,7 @@ class Finish(NamedTuple):
     addend: np.ndarray | None = None
     rectifier: Rectifier = LINEAR
     epilogue: Epilogue | None = None
+    integers: Integers | None = None
 
     def viewed(self, view: Callable[[np.ndarray], np.ndarray]) -> "Finish":
         """The same for `view(result)`."""

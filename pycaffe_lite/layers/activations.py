@@ -327,24 +327,6 @@ class GELU(Pointwise):
         return [(tanh_gelu_gradient if self.param.gelu_param.approximate else gelu_gradient)(operands[0], dy)]
 
 
-@register()
-class Quantize(Pointwise):
-    """scale * x, rounded to a whole number from -127 to 127, halves away from zero. It has no gradient."""
-
-    def constants(self) -> Sequence[float]:
-        return [self.param.quantize_param.scale]
-
-    def has_gradient(self, bottom_index: int) -> bool:
-        return False
-
-    @staticmethod
-    def function(x: Value, scale: Value) -> Value:
-        size = minimum(127, abs(x * scale))
-        # Floats from 2^23 on are whole. The maximum keeps a compiler from cancelling the two terms.
-        nearest = maximum(8388608, size + 8388608) - 8388608
-        return sign(x * scale) * where(size - nearest >= 0.5, nearest + 1, nearest)
-
-
 def erf(x: Value) -> Value:
     # Near zero the closed form cancels, so the series takes over.
     square = x * x

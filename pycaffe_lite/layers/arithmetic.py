@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from pycaffe_lite.kernels.formulas import add, multiply, multiply_add
+from pycaffe_lite.kernels.formulas import add, multiply, multiply_add, nearest
 from pycaffe_lite.kernels.scalar import Formula, Value, log, maximum, minimum, where
 from pycaffe_lite.layers.activations import raised
 from pycaffe_lite.layers.base import MANY, Blobs, Layer
@@ -74,9 +74,8 @@ def lesser(a: Value, b: Value) -> Value:
 
 
 def power(a: Value, b: Value) -> Value:
-    # Adding 2^23 rounds to a whole number. The maximum keeps a compiler from cancelling the two terms.
     half = abs(b) / 2
-    excess = abs(half - (maximum(8388608, half + 8388608) - 8388608))
+    excess = abs(half - nearest(half))
     return raised(a, b, where(excess == 0, 1, where(excess == 0.5, -1, log(-excess))))
 
 

@@ -165,6 +165,8 @@ class DepthwiseConvolution(Convolution):
 class Deconvolution(Filtering):
     """A convolution's data gradient, used as a forward pass: learned upsampling."""
 
+    suits_integers = False
+
     def weight_channels(self) -> tuple[int, int]:
         return self.channels, self.outputs // self.groups
 

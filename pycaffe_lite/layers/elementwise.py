@@ -13,7 +13,8 @@ import numpy as np
 from pycaffe_lite import kernels
 from pycaffe_lite.blob import Blob
 from pycaffe_lite.kernels.expression import Expression, trace_loads
-from pycaffe_lite.kernels.geometry import Rectifier
+from pycaffe_lite.kernels.formulas import from_level
+from pycaffe_lite.kernels.geometry import Grid, Rectifier
 from pycaffe_lite.kernels.scalar import Value
 from pycaffe_lite.layers.base import Blobs, Flags, Layer
 
@@ -29,6 +30,7 @@ class Elementwise(Layer):
     needs_top = False
     arguments: Sequence[float] = ()  # the constants
     rectifier: Rectifier | None = None  # set if it is a ReLU that products can apply in their registers
+    grid: Grid | None = None  # set if its top lies on one
     is_sum = False  # its top is the plain sum of two bottoms
     statistics: Sequence[Blob] = ()  # operands that `prepare` measures on the first bottom, so gradients return to it
 
@@ -112,9 +114,24 @@ class Constant(NamedTuple):
         return self.layer.arguments[self.position]
 
 
-Source = Load | Constant
+class GridNumber(NamedTuple):
+    """For a blob that is stored as bytes: a number that takes levels to values, or back."""
+
+    blob: Blob
+    name: str
+    array: float
+
+
+Source = Load | Constant | GridNumber
 Loader = Callable[[Source], Value]
 Operand = Load | int  # a number stands for the result of that earlier layer of the composition
+
+
+def _read(load: Loader, operand: Load) -> Value:
+    if not (grid := operand.blob.data_tensor.byte_grid):
+        return load(operand)
+    zero, step = GridNumber(operand.blob, "zero", grid.zero), GridNumber(operand.blob, "step", grid.step)
+    return from_level(load(operand), load(zero), load(step))
 
 
 class Composed(NamedTuple):
@@ -169,7 +186,11 @@ class Composition:
 
     def forward_formula(self) -> Composed:
         def top(load: Loader) -> list[Value]:
-            return self._results(load)[-1:]
+            value = self._results(load)[-1]
+            if not (grid := self.top.data_tensor.byte_grid):
+                return [value]
+            per_step, zero = GridNumber(self.top, "per step", 1 / grid.step), GridNumber(self.top, "zero", grid.zero)
+            return [value * load(per_step) + load(zero)]
 
         return Composed(*trace_loads(top))
 
@@ -178,7 +199,7 @@ class Composition:
         return [np.float32(number) if number in LITERALS else load(Constant(layer, i)) for i, number in numbers]
 
     def _given(self, load: Loader, number: int, results: Values) -> list[Value]:
-        return [results[each] if isinstance(each, int) else load(each) for each in self.operands[number]]
+        return [results[each] if isinstance(each, int) else _read(load, each) for each in self.operands[number]]
 
     def _results(self, load: Loader) -> list[Value]:
         results = [load(Load(member.top[0])) for member in self.members[: self.done]]

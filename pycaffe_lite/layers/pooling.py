@@ -7,7 +7,7 @@ from types import EllipsisType
 import numpy as np
 
 from pycaffe_lite.blob import Blob
-from pycaffe_lite.kernels.formulas import add, multiply
+from pycaffe_lite.kernels.formulas import add, from_level, multiply
 from pycaffe_lite.kernels.geometry import Window
 from pycaffe_lite.kernels.scalar import Value, where
 from pycaffe_lite.layers.base import Blobs, Flags, Layer
@@ -149,6 +149,12 @@ class Pooling(Pools):
         for blob in top:
             blob.reshape(*bottom[0].shape[:2], *sizes)
 
+    @property
+    def only_picks(self) -> bool:
+        """Each result is one of the bottom's values, since no window is empty."""
+        has_gaps = self.param.pooling_param.keep_last_window or max(self.stride) > min(self.size)
+        return self.method == MAX and len(self.param.top) == 1 and not has_gaps
+
     def _places(self, bottom: Blobs, top: Blobs, y: np.ndarray) -> np.ndarray | None:
         return top[1].values if len(top) == 2 else self.places("places", bottom[0], y)
 
@@ -165,8 +171,10 @@ class Pooling(Pools):
         return None if all((each == 1).all() for each in factors) else self.kernels.constant(np.outer(*factors))
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
-        y = top[0].values
-        self.pool(y, bottom[0].values, self.window, self._places(bottom, top, y))
+        x, y, grid = bottom[0].values, top[0].values, bottom[0].data_tensor.byte_grid
+        if grid and self.method == AVE:
+            self.kernels.apply(from_level, x := self.temporary(*x.shape), bottom[0].values, grid.zero, grid.step)
+        self.pool(y, x, self.window, self._places(bottom, top, y))
         if (corrections := self._corrections(bottom[0], top[0])) is not None:
             self.kernels.apply(multiply, y, y, corrections)
         if self.method == MAX and self.param.pooling_param.keep_last_window:  # ncnn's maximum of an empty window

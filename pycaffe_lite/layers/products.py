@@ -48,7 +48,7 @@ class InnerProduct(Product):
                 f"bottom {bottom[0]} has {found} values a sample, but the weights take {self.inputs}.",
                 hint="Resize the input to the size this net was built for.",
             )
-        self.channel_axis, self.samples = axis, math.prod(bottom[0].shape[:axis])
+        self.can_fuse, self.channel_axis, self.samples = axis > 0, axis, math.prod(bottom[0].shape[:axis])
         top[0].reshape(*bottom[0].shape[:axis], self.outputs)
 
     def multiplications(self, bottom: Blobs, top: Blobs) -> int:
@@ -62,7 +62,8 @@ class InnerProduct(Product):
 
     def multiply(self, y: np.ndarray, x: Blob, finish: Finish) -> None:
         k, rows, weights = self.kernels, self._rows(x.values, self.inputs), self._by_output(self.weight.values)
-        if self.samples >= MANY_SAMPLES and self.weight.count <= MOST_PACKED and not weights_change():
+        is_packed = self.samples >= MANY_SAMPLES and self.weight.count <= MOST_PACKED and not weights_change()
+        if is_packed or finish.integers:
             ones = (1,) * (y.ndim - 1)
             images, filters = _as_image(rows.reshape(*y.shape[:-1], -1)), weights.reshape(*weights.shape, *ones)
             window = Window(ones, ones, (0,) * len(ones), ones)

@@ -53,7 +53,7 @@ def _product(graph: Graph, line: Line, kind: str, source: str, settings: Fields,
         gains = np.where(scales == 0, 0, 1 / (input_scale * scales)) if graph.arrays.path else scales
     if source not in graph.quantized:
         source = graph.step("Quantize", source, quantize_param={"scale": input_scale})
-    graph.finish(kind, source, weights, **{field: settings})
+    graph.finish(kind, source, weights, weight_scale_param={"scale": [1]}, **{field: settings})
     graph.then("Scale", gains, *bias, scale_param={"bias_term": bool(biased), "axis": settings.get("axis", 1)})
     _activate(graph, line)
     if int8 > 100 and line.type != "InnerProduct":

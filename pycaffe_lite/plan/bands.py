@@ -107,7 +107,7 @@ class Bands(Step):
         layer = cast(Convolution, part.layers[0])
         if isinstance(part, ProductChain):
             return _Stage(layer, *part.finish())
-        return _Stage(layer, part.outputs[0].values, Finish(layer.bias.values if layer.bias else None))
+        return _Stage(layer, part.outputs[0].values, layer.own_finish())
 
     def _can_divide(self, stage: _Stage, top: Blob) -> bool:
         """Its result must go straight to its top, and overwrite nothing that another band reads."""
@@ -126,7 +126,7 @@ def _run_band(stages: list[_Stage], x: np.ndarray, image: int, last_rows: range,
         part = np.s_[image : image + 1, :, rows.start : rows.stop]
         result = stage.result[part]
         if number < len(room):
-            result = arrange(room[number, : result.size], result.shape)
+            result = arrange(room[number].view(result.dtype)[: result.size], result.shape)
         layer, top_pad = stage.layer, source_rows.start - stage.source_rows(rows).start
         window = layer.window._replace(pad=(top_pad, layer.window.pad[1]))
         layer.kernels.convolve(result, source, layer.weight.values, window, layer.groups, stage.finish_of(part, result))

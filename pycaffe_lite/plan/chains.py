@@ -10,6 +10,7 @@ from pycaffe_lite.kernels.formulas import multiply, multiply_add
 from pycaffe_lite.kernels.geometry import Epilogue, Finish
 from pycaffe_lite.layers.base import Blobs
 from pycaffe_lite.layers.elementwise import Composition, Load
+from pycaffe_lite.layers.quantization import FakeQuantize
 from pycaffe_lite.layers.weighted import Product
 from pycaffe_lite.plan.steps import Step
 from pycaffe_lite.plan.wiring import Node
@@ -100,9 +101,10 @@ class ProductChain(Chain):
 
     def finish(self) -> tuple[np.ndarray, Finish]:
         """Where the product goes, and what is done to it."""
-        finish = Finish(self.head.bias.values if self.head.bias else None)
+        finish = self.head.own_finish()
         if self.affines:
-            finish = Finish(*self.head.kernels.derive(self._fold))
+            bias, gain = self.head.kernels.derive(self._fold)
+            finish = finish._replace(bias=bias, gain=gain)
         done = len(self.affines)
         if not self.stores_product:
             finish, done = self._in_registers(finish, done)
@@ -123,14 +125,19 @@ class ProductChain(Chain):
         return bias, gain
 
     def _in_registers(self, finish: Finish, done: int) -> tuple[Finish, int]:
-        layers = self.composition.layers
+        """Takes a sum and a ReLU into the finish, and for integers the rounding to bytes, if that is all there is."""
+        layers, start, addend = self.composition.layers, (finish, done), None
         if done < len(layers) and layers[done].is_sum:
-            addend = next(blob for blob in self.members[done].bottom if blob is not self.nodes[done].top[0])
-            if addend.shape == self.product.shape:
-                finish, done = finish._replace(addend=addend.values), done + 1
+            other = next(blob for blob in self.members[done].bottom if blob is not self.nodes[done].top[0])
+            if other.shape == self.product.shape:
+                finish, done, addend = finish._replace(addend=other.values), done + 1, other.data_tensor.byte_grid
         if done < len(layers) and (rectifier := layers[done].rectifier):
             finish, done = finish._replace(rectifier=rectifier), done + 1
-        return finish, done
+        if not finish.integers:
+            return start if addend else (finish, done)
+        is_rounded_next = done == len(layers) - 1 and isinstance(layers[done], FakeQuantize)
+        grid = self.y.data_tensor.byte_grid if is_rounded_next else None
+        return finish._replace(integers=finish.integers._replace(y=grid, addend=addend)), len(layers) if grid else done
 
     def _epilogue(self, done: int) -> tuple[np.ndarray, Epilogue | None]:
         """Where the product goes, and the formula that takes it from there to the top."""
@@ -139,9 +146,10 @@ class ProductChain(Chain):
         formula, product = rest.forward_formula(), self.nodes[done].top[0]
         others = [blob for blob in formula.blobs if blob is not product]
         y = self.y.values
+        fits = product.shape == y.shape and y.dtype == np.float32
         if self.stores_product:
             result = product.values
-        elif product.shape == self.y.shape and all(blob.data_tensor is not self.y.data_tensor for blob in others):
+        elif fits and all(blob.data_tensor is not self.y.data_tensor for blob in others):
             result = y
         else:
             result = self.head.temporary(*product.shape)

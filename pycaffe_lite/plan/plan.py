@@ -14,6 +14,7 @@ from pycaffe_lite.plan.aliases import Aliases
 from pycaffe_lite.plan.bands import join_bands
 from pycaffe_lite.plan.fusion import fuse
 from pycaffe_lite.plan.in_place import SavedValue, save_overwritten_values, writers_of
+from pycaffe_lite.plan.integers import find_grids, store_as_bytes
 from pycaffe_lite.plan.layouts import choose_layouts, store_weights_by_input
 from pycaffe_lite.plan.parameters import Learnable
 from pycaffe_lite.plan.segments import OnHost, Recorded, Segment
@@ -44,7 +45,9 @@ class Plan:
         seen_names = {blob.name for blob in seen}
         self.steps = fuse(nodes, lambda blob: blob.name in seen_names)
         self.blobs = [*visible, *dict.fromkeys(saved.private for saved in self.saved_values)]
+        grids = find_grids(nodes)
         if kept is not None:
+            store_as_bytes(nodes, grids, lambda blob: blob not in seen and blob not in overwritten)
             self.steps = join_bands(self.steps, lambda blob: blob.name in seen_names)
             memory.sum_gradients_in_place(self.steps, lambda blob: blob not in seen and blob not in overwritten)
             memory.concatenate_in_place(self.steps, overwritten, seen.__contains__)

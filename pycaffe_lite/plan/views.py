@@ -76,7 +76,7 @@ def use_views(steps: list[Step], is_free: Callable[[Blob], bool]) -> None:
                 continue
             if all(programs[each.index] == programs[node.index] and _can_read(each, top, view) for each in own_readers):
                 replacement = View(source, viewer, tensor)
-                replacement.channels_last = tensor.channels_last
+                replacement.channels_last, replacement.grid = tensor.channels_last, tensor.grid
                 for blob in blobs[tensor]:
                     blob.data_tensor = replacement
 

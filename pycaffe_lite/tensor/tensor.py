@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 from pycaffe_lite import kernels
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.kernels.clock import Clock
+from pycaffe_lite.kernels.geometry import Grid
 from pycaffe_lite.tensor.shapes import Interleaving, Shape, arrange, check_shape, copy_now, interleaving, reordered
 from pycaffe_lite.tensor.storage import Storage
 from pycaffe_lite.tensor.user_array import UserArray
@@ -57,6 +58,7 @@ class Tensor:
         self.state = KERNELS_ONLY
         self.storage = Storage()
         self.channels_last = True
+        self.grid: Grid | None = None  # set if the CPU stores its levels as bytes, which only kernels ever see
         self.column_major = False  # if it has two axes
         self.window: tuple[int, int] | None = None  # (first channel, pitch), if it is part of a wider tensor
         self.initial: Callable[[Shape], ArrayLike] | None = None
@@ -132,6 +134,8 @@ class Tensor:
     def array(self) -> np.ndarray:
         """The kernels' array, with its axes in NCHW order whatever its layout."""
         view = self._view
+        if self.grid:
+            return self._new_view()
         if view is not None and self._view_place is self.storage.place:
             return view
         with self._lock:
@@ -140,13 +144,20 @@ class Tensor:
             self._view, self._view_place = self._new_view(), self.storage.place
             return self._view
 
+    @property
+    def byte_grid(self) -> Grid | None:
+        return None if kernels.gpu else self.grid
+
+    def _memory(self, size: int) -> np.ndarray:
+        return self.storage.part(-(-size // 4)).view(np.uint8)[:size] if self.byte_grid else self.storage.part(size)
+
     def _new_view(self) -> np.ndarray:
         shape = self.shape
         if self.window:
             first, pitch = self.window
             wide = (shape[0], pitch, *shape[2:])
-            return arrange(self.storage.part(math.prod(wide)), wide)[:, first : first + shape[1]]
-        flat = self.storage.part(math.prod(shape))
+            return arrange(self._memory(math.prod(wide)), wide)[:, first : first + shape[1]]
+        flat = self._memory(math.prod(shape))
         if self.column_major and len(shape) == 2:
             return flat.reshape(shape[::-1]).T
         return arrange(flat, shape) if self.channels_last else flat.reshape(shape)

@@ -5,8 +5,8 @@ Images are (N, C, ...) and weights (outputs, inputs / groups, ...), with any str
 
 import numpy as np
 
-from pycaffe_lite.kernels.arrays import ceil_div, pitch, temporary, to_last
-from pycaffe_lite.kernels.cpu import depthwise, depthwise_gradient, direct, winograd, winograd_gradient
+from pycaffe_lite.kernels.arrays import ceil_div, pitch, temporary, temporary_of, to_last
+from pycaffe_lite.kernels.cpu import depthwise, depthwise_gradient, direct, integers, winograd, winograd_gradient
 from pycaffe_lite.kernels.cpu.elementwise import apply, fill
 from pycaffe_lite.kernels.cpu.epilogue import can_attach
 from pycaffe_lite.kernels.cpu.layout import as_pixels, copy, writing
@@ -28,7 +28,7 @@ def _repeated(x: np.ndarray, channels: int) -> np.ndarray:
     """Each channel of (N, H, W, C) pixels, once for each of its filters."""
     if x.shape[-1] == channels:
         return x
-    result = temporary((*x.shape[:-1], channels))
+    result = temporary_of(x.dtype, (*x.shape[:-1], channels))
     for copy_number in range(times := channels // x.shape[-1]):
         copy(result[..., copy_number::times], x)
     return result
@@ -70,7 +70,8 @@ def convolve(
 ) -> None:
     if not y.size:
         return
-    x, y, finish = as_pixels(to_last(x)), to_last(y), finish.viewed(to_last)
+    x, y, finish = to_last(x), to_last(y), finish.viewed(to_last)
+    x = as_pixels(integers.as_bytes(x, finish.integers.x) if finish.integers else x)
     if finish.addend is not None:
         finish = finish._replace(addend=as_pixels(finish.addend))
     afterwards = finish.epilogue
@@ -79,7 +80,11 @@ def convolve(
     else:
         finish = finish._replace(epilogue=None)
     with writing(y) as y:
-        if _is_depthwise(weights, groups):
+        if finish.integers:
+            by_channel = _is_depthwise(weights, groups)
+            x = _repeated(x, len(weights)) if by_channel else x
+            integers.convolve(y, x, to_last(weights), window, groups, finish, by_channel)
+        elif _is_depthwise(weights, groups):
             depthwise.forward(y, _repeated(x, len(weights)), to_last(weights), window, finish)
         elif m := _winograd_tile(y, x.shape[-1], window, groups):
             winograd.forward(y, x, to_last(weights), window.pad, m, finish)

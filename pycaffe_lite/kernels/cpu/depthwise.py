@@ -8,7 +8,7 @@ import functools
 import itertools
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
@@ -21,10 +21,22 @@ from pycaffe_lite.kernels.cpu.direct import with_gain
 from pycaffe_lite.kernels.cpu.emit import I64, Builder, Code
 from pycaffe_lite.kernels.cpu.epilogue import epilogue_loop
 from pycaffe_lite.kernels.cpu.formula_loop import run_loop
+from pycaffe_lite.kernels.cpu.integer_tile import limited
 from pycaffe_lite.kernels.cpu.layout import copy
 from pycaffe_lite.kernels.cpu.matmul import split
 from pycaffe_lite.kernels.cpu.program import launch, table
-from pycaffe_lite.kernels.cpu.simd import Floats, Ints, Vector, given, load, prefetch, primitive, splat
+from pycaffe_lite.kernels.cpu.simd import (
+    Bytes,
+    Floats,
+    Ints,
+    Vector,
+    given,
+    load,
+    pointer_to,
+    prefetch,
+    primitive,
+    splat,
+)
 from pycaffe_lite.kernels.cpu.target import CACHED_IMAGE_FLOATS, LANES
 from pycaffe_lite.kernels.geometry import Finish, Window
 
@@ -95,7 +107,7 @@ def fetch(start: Floats, floats: int) -> Floats:
 
 def each_input(
     builder: Builder, span: int, stride: int, row: Code, at: Code, step: Code, end: Code, lanes: Code,
-    picks: Code | None,
+    picks: Code | None, zero: Code | None = None,
 ) -> Iterator[tuple[Code, list[tuple[int, int]]]]:  # fmt: skip
     """Each input that a block reads from a row, with the outputs and taps that use it.
 
@@ -106,27 +118,33 @@ def each_input(
         place = builder.add(at, builder.mul(I64(column), step))
         with cgutils.if_likely(builder, builder.icmp_unsigned("<", place, end)):
             x = emit.load(builder, row, place, lanes)
+            x = x if zero is None else builder.fsub(x, zero)
             uses = [(output, column - output * stride) for output in range(BLOCK)]
             yield emit.permute(builder, x, order) if order else x, [use for use in uses if 0 <= use[1] < span]
 
 
 @functools.cache
-def _kernel(span: int, stride: int, is_grouped: bool) -> Kernel:
-    """A block's sums stay in registers, and each input is loaded once for all of the `span` taps that use it."""
+def _kernel(span: int, stride: int, is_grouped: bool, Inputs: Any, Results: Any, has_zero: bool) -> Kernel:
+    """A block's sums stay in registers, and each input is loaded once for all of the `span` taps that use it.
+
+    Bytes are multiplied as floats, in which their sums are exact.
+    """
+    is_quantized = Inputs == Bytes
     Sums = types.UniTuple(Vector, BLOCK)
 
     @primitive(Sums, Vector)
     def start(builder: Builder, bias: Code) -> Code:
         return cgutils.pack_array(builder, [bias] * BLOCK)
 
-    @primitive(Sums, Sums, Floats, int, int, int, Floats, Floats, int, int, int)
+    @primitive(Sums, Sums, Inputs, int, int, int, Floats, Floats, int, int, int, Vector)
     def add_row(
         builder: Builder, sums: Code, row: Code, at: Code, step: Code, end: Code, picks: Code,
-        weights: Code, weight_step: Code, taps: Code, lanes: Code,
+        weights: Code, weight_step: Code, taps: Code, lanes: Code, zero: Code,
     ) -> Code:  # fmt: skip
         totals = [emit.variable(builder, total) for total in cgutils.unpack_tuple(builder, sums)]
         filters = emit.load_some(builder, weights, weight_step, span, taps, lanes)
-        for x, uses in each_input(builder, span, stride, row, at, step, end, lanes, picks if is_grouped else None):
+        options = picks if is_grouped else None, zero if has_zero else None
+        for x, uses in each_input(builder, span, stride, row, at, step, end, lanes, *options):
             for output, t in uses:
                 builder.store(emit.multiply_add(builder, x, filters[t], builder.load(totals[output])), totals[output])
         return cgutils.pack_array(builder, [builder.load(total) for total in totals])
@@ -136,23 +154,34 @@ def _kernel(span: int, stride: int, is_grouped: bool) -> Kernel:
         pixels = emit.load_some(builder, addend, step, BLOCK, count, lanes)
         return cgutils.pack_array(builder, list(map(builder.fadd, cgutils.unpack_tuple(builder, sums), pixels)))
 
-    @primitive(None, Sums, Floats, int, int, int, Vector, Vector)
+    @primitive(Sums, Sums, Vector, Vector)
+    def scaled(builder: Builder, sums: Code, gain: Code, bias: Code) -> Code:
+        totals = cgutils.unpack_tuple(builder, sums)
+        return cgutils.pack_array(builder, [emit.multiply_add(builder, total, gain, bias) for total in totals])
+
+    @primitive(None, Sums, Results, int, int, int, Vector, Vector, Floats)
     def finish(
-        builder: Builder, sums: Code, y: Code, step: Code, count: Code, lanes: Code, slope: Code, ceiling: Code
-    ) -> None:
-        for i, total in enumerate(cgutils.unpack_tuple(builder, sums)):
+        builder: Builder, sums: Code, y: Code, step: Code, count: Code, lanes: Code, slope: Code, ceiling: Code,
+        limits: Code,
+    ) -> None:  # fmt: skip
+        totals = cgutils.unpack_tuple(builder, sums)
+        if is_quantized:
+            totals = limited(builder, [emit.variable(builder, total) for total in totals], limits, y)
+        for i, total in enumerate(totals):
             with cgutils.if_likely(builder, builder.icmp_signed("<", I64(i), count)):
-                emit.store(builder, y, builder.mul(I64(i), step), emit.rectify(builder, total, slope, ceiling), lanes)
+                value = total if is_quantized else emit.rectify(builder, total, slope, ceiling)
+                emit.store(builder, y, builder.mul(I64(i), step), value, lanes)
 
     def depthwise(
         job: int, scratch: Floats, lines: int, job_lines: int, rows: Ints, blocks: Ints, block_count: int,
         spacing: int, gap: int, tap_step: int, size_y: int, size_x: int, members: int, picks: Floats,
-        x: Floats, x_height: int, x_width: int, x_pitch: int, weights: Floats, channels: int,
-        y: Floats, height: int, width: int, y_pitch: int,
+        x: Inputs, x_height: int, x_width: int, x_pitch: int, weights: Floats, channels: int,
+        y: Results, height: int, width: int, y_pitch: int,
         bias: Floats, addend: Floats, addend_pitch: int, slope: float, ceiling: float, epilogue: Ints,
-        x_ahead: int, y_ahead: int,
+        x_ahead: int, y_ahead: int, gain: Floats, zero: int, limits: Floats,
     ) -> None:  # fmt: skip
         slopes, ceilings, x_row = splat(slope), splat(ceiling), x_width * x_pitch
+        zeros = splat(zero)
         padded = (channels + LANES - 1) // LANES * LANES
         for line in range(job * job_lines, min(lines, (job + 1) * job_lines)):
             row, image = rows + line % height * (1 + 2 * size_y), x + line // height * x_height * x_row
@@ -163,7 +192,7 @@ def _kernel(span: int, stride: int, is_grouped: bool) -> Kernel:
                 for c in range(0, channels, LANES):
                     lanes = channels - c
                     x_next, y_next = fetch(x_next, x_ahead), fetch(y_next, y_ahead)
-                    sums = start(load(bias, c, lanes) if given(bias) else splat(0))
+                    sums = start(load(bias, c, lanes) if given(bias) and not is_quantized else splat(0))
                     for t in range(0, taps, span):
                         for i in range(row[0]):
                             tap = row[2 + 2 * i] * size_x + first_tap + t * tap_step
@@ -172,20 +201,22 @@ def _kernel(span: int, stride: int, is_grouped: bool) -> Kernel:
                                     sums, image + (row[1 + 2 * i] * x_row + c), (column + t * gap) * x_pitch,
                                     gap * x_pitch, x_row, picks + j * LANES,
                                     weights + ((tap * members + j) * padded + c), tap_step * members * padded,
-                                    taps - t, lanes,
+                                    taps - t, lanes, zeros,
                                 )  # fmt: skip
+                    if is_quantized:
+                        sums = scaled(sums, load(gain, c, lanes), load(bias, c, lanes))
                     if given(addend):
                         sums = add_pixels(
                             sums, addend + (pixel * addend_pitch + c), spacing * addend_pitch, count, lanes
                         )
-                    finish(sums, y + (pixel * y_pitch + c), spacing * y_pitch, count, lanes, slopes, ceilings)
+                    finish(sums, y + (pixel * y_pitch + c), spacing * y_pitch, count, lanes, slopes, ceilings, limits)
             if given(epilogue):
                 run_loop(epilogue, line * width, width, 0, channels)
 
-    return Kernel(depthwise, (span, stride, is_grouped))
+    return Kernel(depthwise, (span, stride, is_grouped, str(Inputs), str(Results), has_zero))
 
 
-def _by_tap(allocator: Allocator, weights: np.ndarray, gain: np.ndarray | None, turned: bool) -> np.ndarray:
+def by_tap(allocator: Allocator, weights: np.ndarray, gain: np.ndarray | None, turned: bool) -> np.ndarray:
     """As (tap, member, channel). Turned round, each group's inputs and outputs change places."""
     channels, members = len(weights), weights.shape[-1]
     result = allocator((weights[0].size // members, members, ceil_div(channels, LANES) * LANES))
@@ -195,25 +226,29 @@ def _by_tap(allocator: Allocator, weights: np.ndarray, gain: np.ndarray | None, 
     return result
 
 
-def _run(y: np.ndarray, x: np.ndarray, weights: np.ndarray, window: Window, finish: Finish, turned: bool) -> None:
-    (images, height, width, channels), members = y.shape, weights.shape[-1]
-    walk, filters = walk_of(width, window, turned), derive(_by_tap, weights, finish.gain, turned)
+def run(
+    y: np.ndarray, x: np.ndarray, filters: np.ndarray, window: Window, finish: Finish, turned: bool, zero: int = 0,
+    limits: np.ndarray | None = None,
+) -> None:  # fmt: skip
+    """`filters` come from `by_tap`. Bytes have a `zero`, and take the integer tile's `limits` and a gain at the end."""
+    (images, height, width, channels), members, walk = y.shape, filters.shape[1], walk_of(y.shape[2], window, turned)
     epilogue, held = epilogue_loop(finish)
     job_lines = ceil_div(4096, width * channels)
-    each_block = width * LANES // len(walk.blocks) if x.size + y.size > CACHED_IMAGE_FLOATS else 0
+    each_block = width * LANES // len(walk.blocks) if x.nbytes + y.nbytes > 4 * CACHED_IMAGE_FLOATS else 0
     launch(
-        _kernel(walk.span, walk.stride, members > 1), ceil_div(images * height, job_lines), images * height, job_lines,
+        _kernel(walk.span, walk.stride, members > 1, pointer_to(x), pointer_to(y), bool(zero)),
+        ceil_div(images * height, job_lines), images * height, job_lines,
         row_table(height, x.shape[1], window, turned), walk.blocks, len(walk.blocks), walk.spacing, walk.gap,
         walk.tap_step, *window.size, members, member_lanes(members), x, *x.shape[1:3], pitch(x), filters, channels,
         y, height, width, pitch(y),
         finish.bias, finish.addend, 0 if finish.addend is None else pitch(finish.addend), *finish.rectifier,
-        epilogue, each_block * x.size // y.size, each_block, holding=held,
+        epilogue, each_block * x.size // y.size, each_block, finish.gain, zero, limits, holding=held,
     )  # fmt: skip
 
 
 def forward(y: np.ndarray, x: np.ndarray, weights: np.ndarray, window: Window, finish: Finish) -> None:
-    _run(y, x, weights, window, finish, turned=False)
+    run(y, x, derive(by_tap, weights, finish.gain, False), window, finish, False)
 
 
 def backward_data(dx: np.ndarray, dy: np.ndarray, weights: np.ndarray, window: Window, accumulate: bool) -> None:
-    _run(dx, dy, weights, window, Finish(addend=dx if accumulate else None), turned=True)
+    run(dx, dy, derive(by_tap, weights, None, True), window, Finish(addend=dx if accumulate else None), True)

@@ -51,7 +51,7 @@ def _padded_size(x: np.ndarray, y: np.ndarray, window: Window) -> Sizes:
     return tuple(max(size + pad, (count - 1) * stride + extent) for size, count, stride, pad, extent in axes)
 
 
-def _windows(x: np.ndarray, y: np.ndarray, window: Window, depth: int) -> Rows:
+def windows_of(x: np.ndarray, y: np.ndarray, window: Window, depth: int) -> Rows:
     """The matrix with a row for each pixel of y: `depth` channels of each pixel in its window on x, already padded."""
     image, step = x.shape[1:-1], pitch(x)
     pixels = _grid(x.shape[:-1], y.shape[:-1], (1, *window.stride))
@@ -61,9 +61,9 @@ def _windows(x: np.ndarray, y: np.ndarray, window: Window, depth: int) -> Rows:
     return Rows(x, step, pixels, depth, taps * step)
 
 
-def _pad(x: np.ndarray, y: np.ndarray, window: Window) -> np.ndarray:
+def padded_for(x: np.ndarray, y: np.ndarray, window: Window, value: float = 0) -> np.ndarray:
     size = _padded_size(x, y, window)
-    return x if size == x.shape[1:-1] else padded(x, window.pad, size)
+    return x if size == x.shape[1:-1] else padded(x, window.pad, size, value)
 
 
 class Packed(NamedTuple):
@@ -88,13 +88,13 @@ def _packed_by_tap(allocator: Allocator, weights: np.ndarray, groups: int, taps:
 def forward(y: np.ndarray, x: np.ndarray, weights: np.ndarray, window: Window, groups: int, finish: Finish) -> None:
     outputs, inputs = len(weights) // groups, weights.shape[-1]
     columns = panel_columns(outputs, tuple((g * inputs, g * outputs) for g in range(groups)))
-    windows = _windows(_pad(x, y, window), y, window, inputs)
+    windows = windows_of(padded_for(x, y, window), y, window, inputs)
     panels, facts = derive(_packed, weights, finish.gain, groups)
     matmul.multiply(rows_of(y), windows, panels, columns, finish, None, facts)
 
 
 def backward_weights(dw: np.ndarray, dy: np.ndarray, x: np.ndarray, window: Window, groups: int, add: bool) -> None:
-    windows = _windows(_pad(x, dy, window), dy, window, dw.shape[-1])
+    windows = windows_of(padded_for(x, dy, window), dy, window, dw.shape[-1])
     outer_products(dw.reshape(len(dw), -1), dy, windows, add, groups)
 
 
@@ -105,7 +105,7 @@ def backward_data(
     outputs, inputs = len(weights) // groups, weights.shape[-1]
     size = _padded_size(dx, dy, window)
     target = dx if size == dx.shape[1:-1] else temporary((len(dx), *size, dx.shape[-1]))
-    windows = _windows(target, dy, window, inputs)
+    windows = windows_of(target, dy, window, inputs)
     taps = windows.taps.tolist()
     a, (b, facts) = rows_of(dy)._replace(depth=outputs), derive(_packed_by_tap, weights, groups, len(taps))
     columns = panel_columns(windows.depth, tuple((g * outputs, g * inputs + t) for g in range(groups) for t in taps))

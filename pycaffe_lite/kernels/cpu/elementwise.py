@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pycaffe_lite.kernels.arrays import as_list, ceil_div, merged_axes, require_type, temporary
+from pycaffe_lite.kernels.arrays import as_list, ceil_div, merged_axes, temporary
 from pycaffe_lite.kernels.cpu.compiler import kernel
 from pycaffe_lite.kernels.cpu.formula_loop import ADDRESS, OPERAND_WORDS, Operand, loop_table, run_loop
 from pycaffe_lite.kernels.cpu.program import launch, table
@@ -15,7 +15,7 @@ from pycaffe_lite.kernels.expression import trace
 from pycaffe_lite.kernels.formulas import identity
 from pycaffe_lite.kernels.scalar import Arrays, Formula
 
-# A row of the table of axes. Then come each operand's step from element to element, and from job to job.
+# A row of the table of axes. Then come each operand's bytes from element to element, and from job to job.
 SIZE, CHUNK, STEPS = range(3)
 
 
@@ -33,7 +33,7 @@ def _elementwise(job: int, scratch: Floats, loop: Ints, operands: int, axes: Int
         chunks = (axis[SIZE] + axis[CHUNK] - 1) // axis[CHUNK]
         chunk, job = job % chunks, job // chunks
         for k in range(operands):
-            corners[k] += 4 * chunk * axis[STEPS + operands + k]
+            corners[k] += chunk * axis[STEPS + operands + k]
         extents[i] = min(axis[CHUNK], axis[SIZE] - chunk * axis[CHUNK])
         planes *= extents[i] if i > 1 else 1
     for plane in range(planes):
@@ -43,7 +43,7 @@ def _elementwise(job: int, scratch: Floats, loop: Ints, operands: int, axes: Int
         for i in range(2, rank):
             position, rest = rest % extents[i], rest // extents[i]
             for k in range(operands):
-                moved[1 + k * OPERAND_WORDS + ADDRESS] += 4 * position * axes[i * width + STEPS + k]
+                moved[1 + k * OPERAND_WORDS + ADDRESS] += position * axes[i * width + STEPS + k]
         run_loop(moved, 0, extents[1], 0, extents[0])
 
 
@@ -65,7 +65,6 @@ def _apply(
     split_sums: bool = True,
 ) -> None:
     arrays = [*stored, *totals, *(x if isinstance(x, np.ndarray) else np.array(x, np.float32) for x in inputs)]
-    require_type(np.float32, *arrays)
     if not all(array.size for array in arrays):
         return
     axes = merged_axes(arrays)
@@ -99,6 +98,7 @@ def _apply(
     operands = list(map(Operand, arrays, steps[0], steps[1]))
     loop = loop_table(trace(formula, len(inputs)), operands, len(stored))
     rows = table([[size, chunk, *a, *b] for size, chunk, a, b in zip(sizes, chunks, steps, job_steps)])
+    rows[:, STEPS:] *= [array.itemsize for array in arrays] * 2
     scratch = 2 * (len(rows) + len(arrays) + len(loop))
     launch(_elementwise, math.prod(counts), loop, len(arrays), rows, len(rows), scratch=scratch, holding=arrays)
     for total, partial in partials:
@@ -119,7 +119,8 @@ def _apply_to_wider_rows(
     (columns, column_steps), (rows, row_steps) = axes
     whole, wide, rest = rows - rows % LANES, [], []
     for array, column_step, row_step in zip(arrays, column_steps, row_steps):
-        matrix = np.lib.stride_tricks.as_strided(array, (rows, columns), (4 * row_step, 4 * column_step))
+        strides = row_step * array.itemsize, column_step * array.itemsize
+        matrix = np.lib.stride_tricks.as_strided(array, (rows, columns), strides)
         rest.append(matrix[whole:])
         if column_step and not row_step:
             apply(identity, repeated := temporary((LANES, columns)), matrix[0])

@@ -10,12 +10,15 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from pycaffe_lite.kernels.cpu.target import HAS_CHEAP_MASKS, LANES, PERMUTE_INSTRUCTION
+from pycaffe_lite.kernels.formulas import WHOLE
 
 Builder: TypeAlias = ir.IRBuilder
 Code: TypeAlias = ir.Value
 
 I32, I64, FLOAT = ir.IntType(32), ir.IntType(64), ir.FloatType()
 VECTOR, INTEGERS, MASK = (ir.VectorType(element, LANES) for element in (FLOAT, I32, ir.IntType(1)))
+I8 = ir.IntType(8)
+BYTES = ir.VectorType(I8, LANES)
 FUSE = ("contract",)
 LOWEST = float(np.finfo(np.float32).min)
 
@@ -39,6 +42,21 @@ def loop(builder: Builder, end: Code, step: int = 1) -> Iterator[Code]:
     """The block's code runs for each index in range(0, end, step)."""
     with cgutils.for_range_slice(builder, I64(0), end, I64(step)) as (index, _):
         yield index
+
+
+def cases(
+    builder: Builder, rows: Code, vectors: Code, most_rows: dict[int, int], heights: int = 16
+) -> Iterator[tuple[int, int]]:
+    """The caller writes code for each size of tile, up to that many `heights` a width, and one of them runs."""
+    done = builder.append_basic_block()
+    switch = builder.switch(builder.add(builder.mul(vectors, I64(16)), rows), done)
+    for vector_count, most in most_rows.items():
+        for row_count in range(1, most + 1)[-heights:]:
+            builder.position_at_end(case := builder.append_basic_block())
+            switch.add_case(I64(vector_count * 16 + row_count), case)
+            yield row_count, vector_count
+            builder.branch(done)
+    builder.position_at_end(done)
 
 
 def shuffle(builder: Builder, a: Code, b: Code, order: Sequence[int]) -> Code:
@@ -82,41 +100,59 @@ def first_lanes(builder: Builder, count: Code) -> Code:
     return builder.icmp_signed("<", ir.Constant(INTEGERS, list(range(LANES))), splat(builder, count))
 
 
-def _vector_pointer(builder: Builder, pointer: Code, index: Code | int) -> Code:
+def rounded(builder: Builder, value: Code) -> Code:
+    """Integers whose lowest bytes are those of the nearest whole numbers, halves going to even."""
+    return builder.bitcast(builder.fadd(value, constant(WHOLE)), INTEGERS)
+
+
+def to_bytes(builder: Builder, value: Code) -> Code:
+    return builder.trunc(value if value.type == INTEGERS else rounded(builder, value), BYTES)
+
+
+def _vector_pointer(builder: Builder, pointer: Code, index: Code | int) -> tuple[Code, ir.VectorType, str]:
+    """Also the vector's type, and its name in intrinsics."""
     index = I64(index) if isinstance(index, int) else index
-    return builder.bitcast(builder.gep(pointer, [index]), VECTOR.as_pointer())
+    kind, name = (BYTES, "i8") if pointer.type.pointee == I8 else (VECTOR, "f32")
+    return builder.bitcast(builder.gep(pointer, [index]), kind.as_pointer()), kind, f"v{LANES}{name}.p0"
 
 
 def load(builder: Builder, pointer: Code, index: Code | int, count: Code | None = None) -> Code:
-    """The vector at pointer[index]. Lanes from `count` on are not read, and are zero."""
-    address = _vector_pointer(builder, pointer, index)
+    """The floats, or bytes as floats, at pointer[index]. Lanes from `count` on are not read, and are zero."""
+    address, kind, name = _vector_pointer(builder, pointer, index)
+
+    def masked() -> Code:
+        return call(builder, f"llvm.masked.load.{name}", kind, address, I32(1), first_lanes(builder, count), kind(None))
+
     if count is None:
-        return builder.load(address, align=4)
-    masked = f"llvm.masked.load.v{LANES}f32.p0", VECTOR, address, I32(4), first_lanes(builder, count), constant(0)
-    if HAS_CHEAP_MASKS:
-        return call(builder, *masked)
-    result = cgutils.alloca_once(builder, VECTOR)
-    with builder.if_else(builder.icmp_signed(">=", count, I64(LANES)), likely=True) as (whole, partial):
-        with whole:
-            builder.store(builder.load(address, align=4), result)
-        with partial:
-            builder.store(call(builder, *masked), result)
-    return builder.load(result)
+        value = builder.load(address, align=1)
+    elif HAS_CHEAP_MASKS:
+        value = masked()
+    else:
+        result = cgutils.alloca_once(builder, kind)
+        with builder.if_else(builder.icmp_signed(">=", count, I64(LANES)), likely=True) as (whole, partial):
+            with whole:
+                builder.store(builder.load(address, align=1), result)
+            with partial:
+                builder.store(masked(), result)
+        value = builder.load(result)
+    return builder.uitofp(value, VECTOR) if kind == BYTES else value
 
 
 def store(builder: Builder, pointer: Code, index: Code | int, value: Code, count: Code | None = None) -> None:
-    """Writes the first `count` lanes, or all, to pointer[index]."""
-    address = _vector_pointer(builder, pointer, index)
+    """Writes the first `count` lanes, or all, to pointer[index]. For bytes, floats from 0 to 255 are rounded."""
+    address, kind, name = _vector_pointer(builder, pointer, index)
+    if kind == BYTES:
+        value = to_bytes(builder, value)
     if count is None:
-        builder.store(value, address, align=4)
+        builder.store(value, address, align=1)
         return
-    masked = f"llvm.masked.store.v{LANES}f32.p0", ir.VoidType(), value, address, I32(4), first_lanes(builder, count)
+    masked = f"llvm.masked.store.{name}", ir.VoidType(), value, address, I32(1), first_lanes(builder, count)
     if HAS_CHEAP_MASKS:
         call(builder, *masked)
         return
     with builder.if_else(builder.icmp_signed(">=", count, I64(LANES)), likely=True) as (whole, partial):
         with whole:
-            builder.store(value, address, align=4)
+            builder.store(value, address, align=1)
         with partial:
             call(builder, *masked)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pycaffe_lite.kernels.arrays import merged_axes, require_type, steps
+from pycaffe_lite.kernels.arrays import merged_axes, steps
 from pycaffe_lite.kernels.cpu.formula_loop import Operand, loop_table
 from pycaffe_lite.kernels.expression import trace
 from pycaffe_lite.kernels.geometry import Epilogue, Finish
@@ -23,7 +23,6 @@ def can_attach(epilogue: Epilogue) -> bool:
 def _operand(value: np.ndarray | float) -> Operand:
     if not isinstance(value, np.ndarray):
         return Operand(np.array(value, np.float32), 0, 0)
-    require_type(np.float32, value)
     row_step = next((step for _, (_, step) in _pixel_axes(value)), 0)
     return Operand(value, steps(value)[-1] if value.shape[-1] > 1 else 1, row_step)
 

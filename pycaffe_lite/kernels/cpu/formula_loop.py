@@ -12,16 +12,16 @@ from typing import NamedTuple
 import numpy as np
 from llvmlite import ir
 
-from pycaffe_lite.kernels.arrays import address
+from pycaffe_lite.kernels.arrays import address, require_type
 from pycaffe_lite.kernels.cpu import emit
 from pycaffe_lite.kernels.cpu.compiler import inline, load_module
-from pycaffe_lite.kernels.cpu.emit import FLOAT, FUSE, I32, I64, MASK, VECTOR, Builder, Code
+from pycaffe_lite.kernels.cpu.emit import FLOAT, FUSE, I8, I32, I64, MASK, VECTOR, Builder, Code
 from pycaffe_lite.kernels.cpu.program import table
 from pycaffe_lite.kernels.cpu.simd import Ints, call
 from pycaffe_lite.kernels.cpu.target import LANES
 from pycaffe_lite.kernels.expression import ARITHMETIC, COMPARISONS, LOGIC, Expression
 
-# A loop's table is the address of its code, then these words for each operand. Steps are in floats.
+# A loop's table is the address of its code, then these words for each operand. Steps are in elements.
 ADDRESS, COLUMN_STEP, ROW_STEP, OPERAND_WORDS = range(4)
 
 
@@ -32,6 +32,9 @@ class Access(enum.Enum):
     FIXED = enum.auto()
     DENSE = enum.auto()
     STRIDED = enum.auto()
+
+
+Kind = tuple[Access, bool]  # and whether the operand is bytes
 
 
 class Operand(NamedTuple):
@@ -48,7 +51,9 @@ class Operand(NamedTuple):
 
 def loop_table(expression: Expression, operands: Sequence[Operand], stores: int) -> np.ndarray:
     """Operands come in the order: the `stores` results to store, the results to sum, the inputs."""
-    code = _compiled(expression, tuple(operand.access for operand in operands), stores)
+    holds_bytes = tuple(operand.array.dtype == np.uint8 for operand in operands)
+    require_type(np.float32, *(operand.array for operand, is_bytes in zip(operands, holds_bytes) if not is_bytes))
+    code = _compiled(expression, tuple(zip((operand.access for operand in operands), holds_bytes)), stores)
     return table([code, *(word for array, *steps in operands for word in (address(array), *steps))])
 
 
@@ -88,11 +93,14 @@ def evaluate(builder: Builder, expression: Expression, inputs: dict[int, Code]) 
 class _Cursor:
     """An operand's place in the loop that is being written. `count` is None for a whole vector."""
 
-    def __init__(self, builder: Builder, words: Code, access: Access, first_row: Code, first_column: Code) -> None:
+    def __init__(self, builder: Builder, words: Code, kind: Kind, first_row: Code, first_column: Code) -> None:
+        access, self.is_bytes = kind
         start, self.step, self.row_step = (builder.load(builder.gep(words, [I64(i)])) for i in range(OPERAND_WORDS))
         offset = builder.add(builder.mul(first_row, self.row_step), builder.mul(first_column, self.step))
         self.builder, self.access = builder, access
-        self.start = self.row = builder.gep(builder.inttoptr(start, FLOAT.as_pointer()), [offset])
+        self.start = self.row = builder.gep(
+            builder.inttoptr(start, (I8 if self.is_bytes else FLOAT).as_pointer()), [offset]
+        )
         self.is_fixed = access in (Access.SCALAR, Access.FIXED)
 
     def go_to(self, row: Code) -> None:
@@ -112,32 +120,40 @@ class _Cursor:
             with emit.loop(builder, count) as lane:
                 yield place(lane)
 
+    def _read_one(self, pointer: Code) -> Code:
+        value = self.builder.load(pointer)
+        return self.builder.uitofp(value, FLOAT) if self.is_bytes else value
+
+    def _write_one(self, vector: Code, lane: Code, pointer: Code) -> None:
+        vector = emit.to_bytes(self.builder, vector) if self.is_bytes else vector
+        self.builder.store(self.builder.extract_element(vector, lane), pointer)
+
     def read(self, column: Code | None = None, count: Code | None = None) -> Code:
         builder = self.builder
         if self.is_fixed:
-            return emit.splat(builder, builder.load(self.row))
+            return emit.splat(builder, self._read_one(self.row))
         if self.access == Access.DENSE:
             return emit.load(builder, self.row, column, count)
         vector = emit.variable(builder, emit.constant(0))
         for lane, pointer in self._lanes(column, count):
-            builder.store(builder.insert_element(builder.load(vector), builder.load(pointer), lane), vector)
+            builder.store(builder.insert_element(builder.load(vector), self._read_one(pointer), lane), vector)
         return builder.load(vector)
 
     def write(self, value: Code, column: Code | None = None, count: Code | None = None) -> None:
         if self.is_fixed:
-            self.builder.store(self.builder.extract_element(value, I32(0)), self.row)
+            self._write_one(value, I32(0), self.row)
         elif self.access == Access.DENSE:
             emit.store(self.builder, self.row, column, value, count)
         else:
             for lane, pointer in self._lanes(column, count):
-                self.builder.store(self.builder.extract_element(value, lane), pointer)
+                self._write_one(value, lane, pointer)
 
 
-def _write_loop(function: ir.Function, expression: Expression, accesses: tuple[Access, ...], stores: int) -> None:
+def _write_loop(function: ir.Function, expression: Expression, kinds: tuple[Kind, ...], stores: int) -> None:
     builder, (words, first_row, rows, first_column, columns) = Builder(function.append_basic_block()), function.args
     cursors = [
-        _Cursor(builder, builder.gep(words, [I64(i * OPERAND_WORDS)]), access, first_row, first_column)
-        for i, access in enumerate(accesses)
+        _Cursor(builder, builder.gep(words, [I64(i * OPERAND_WORDS)]), kind, first_row, first_column)
+        for i, kind in enumerate(kinds)
     ]
     results = cursors[: len(expression.results)]
     inputs = {i: cursors[len(results) + i] for i in sorted(expression.inputs_read)}
@@ -172,9 +188,9 @@ def _write_loop(function: ir.Function, expression: Expression, accesses: tuple[A
 
 
 @functools.cache
-def _compiled(expression: Expression, accesses: tuple[Access, ...], stores: int) -> int:
+def _compiled(expression: Expression, kinds: tuple[Kind, ...], stores: int) -> int:
     def write(module: ir.Module, name: str) -> None:
         kind = ir.FunctionType(ir.VoidType(), [I64.as_pointer(), I64, I64, I64, I64])
-        _write_loop(ir.Function(module, kind, name), expression, accesses, stores)
+        _write_loop(ir.Function(module, kind, name), expression, kinds, stores)
 
-    return load_module("formula", (expression, accesses, stores), __name__, write)
+    return load_module("formula", (expression, kinds, stores), __name__, write)

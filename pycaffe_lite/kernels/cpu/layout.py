@@ -2,12 +2,13 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numba.core import cgutils
+from numpy.lib.stride_tricks import as_strided
 
-from pycaffe_lite.kernels.arrays import address, ceil_div, dense_by, merged_axes, pitch, temporary, writing_by
+from pycaffe_lite.kernels.arrays import address, ceil_div, dense_by, merged_axes, pitch, temporary_of, writing_by
 from pycaffe_lite.kernels.cpu import emit
 from pycaffe_lite.kernels.cpu.compiler import Kernel
 from pycaffe_lite.kernels.cpu.elementwise import apply, fill
@@ -105,11 +106,24 @@ def _launch_transpose(target: np.ndarray, source: np.ndarray, source_at: np.ndar
     return True
 
 
+def _as_words(*arrays: np.ndarray) -> Sequence[np.ndarray]:
+    """Views that move four bytes as one float, or else the arrays themselves."""
+    axes = merged_axes(arrays)
+    if not axes or arrays[0].dtype != arrays[1].dtype or axes[0][0] % 4 or axes[0][1] != [1, 1]:
+        return arrays
+    if any(step % 4 for _, steps in axes[1:] for step in steps):
+        return arrays
+    shape, strides = [size for size, _ in reversed(axes)], zip(*(steps for _, steps in reversed(axes)))
+    return [as_strided(array, shape, steps).view(np.float32) for array, steps in zip(arrays, strides)]
+
+
 def copy(target: np.ndarray, source: np.ndarray) -> None:
     """target[...] = source. Costs nothing if they are the same view."""
     if (start := address(source)) == address(target) and all(a == b for _, (a, b) in merged_axes([target, source])):
         return
-    if source.strides == target.strides or not _launch_transpose(target, source, table([start])):
+    if np.uint8 in (target.dtype, source.dtype):
+        apply(identity, *_as_words(target, source))
+    elif source.strides == target.strides or not _launch_transpose(target, source, table([start])):
         apply(identity, target, source)
 
 
@@ -136,18 +150,18 @@ def as_pixels(pixels: np.ndarray) -> np.ndarray:
     """The (..., C) array itself if it has a pitch, and otherwise a copy that has."""
     if pitch(pixels):
         return pixels
-    result = temporary(pixels.shape)
+    result = temporary_of(pixels.dtype, pixels.shape)
     copy(result, pixels)
     return result
 
 
-def padded(pixels: np.ndarray, before: tuple[int, ...], size: tuple[int, ...]) -> np.ndarray:
-    """A copy of (N, ..., C) pixels, placed at `before` in images of `size` that are otherwise zero."""
-    result = inside = temporary((len(pixels), *size, pixels.shape[-1]))
+def padded(pixels: np.ndarray, before: tuple[int, ...], size: tuple[int, ...], value: float = 0) -> np.ndarray:
+    """A copy of (N, ..., C) pixels, placed at `before` in images of `size` that are otherwise `value`."""
+    result = inside = temporary_of(pixels.dtype, (len(pixels), *size, pixels.shape[-1]))
     for axis, (start, length) in enumerate(zip(before, pixels.shape[1:-1]), 1):
         leading = (slice(None),) * axis
-        fill(inside[(*leading, slice(start))], 0)
-        fill(inside[(*leading, slice(start + length, None))], 0)
+        fill(inside[(*leading, slice(start))], value)
+        fill(inside[(*leading, slice(start + length, None))], value)
         inside = inside[(*leading, slice(start, start + length))]
     copy(inside, pixels)
     return result

@@ -109,7 +109,7 @@ def split(count: int, parts: int, multiple: int = 1) -> list[tuple[int, int]]:
 
 
 @functools.lru_cache(256)
-def _jobs(rows: int, depth: int, panels: int, width: int) -> np.ndarray:
+def plain_jobs(rows: int, depth: int, panels: int, width: int) -> np.ndarray:
     """Rectangles of rows and panels. Their order has threads divide the rows, unless those are very few."""
     wanted = min(8 * THREADS, 1 + rows * depth * panels * width // JOB_PRODUCTS)
     if depth * panels * width <= CACHED_OPERAND_FLOATS and rows >= 24 * wanted:  # all of B stays in the cache
@@ -159,7 +159,7 @@ def multiply(
     tiles = plain_tiles() if facts is None else all_tiles(len(a.nth), int(columns[: b.shape[-3], 2].sum()), width)
     if jobs is None:
         sizes = len(a.nth), terms, len(columns), width
-        jobs = _jobs(*sizes) if facts is None else _long_jobs(*sizes, int(tiles[TOGETHER]))
+        jobs = plain_jobs(*sizes) if facts is None else _long_jobs(*sizes, int(tiles[TOGETHER]))
     longest = max((last - first for first, last, *_ in jobs.tolist()), default=0)
     addend_pitch = 0 if finish.addend is None else pitch(finish.addend)
     epilogue, held = epilogue_loop(finish)

@@ -151,16 +151,10 @@ def _tile(
     ahead: Code, ahead_step: Code, *rest: Code,
 ) -> Code:  # fmt: skip
     """Jumps to the code for this many rows and vectors. Returns false if there is none, or its results were bad."""
-    done, is_good, results = builder.append_basic_block(), emit.variable(builder, ir.IntType(1)(0)), Results(*rest)
-    switch = builder.switch(builder.add(builder.mul(vectors, I64(16)), rows), done)
-    for vector_count, most_rows in PAIRED_ROWS.items():
-        for row_count in most_rows - 1, most_rows:
-            builder.position_at_end(case := builder.append_basic_block())
-            switch.add_case(I64(vector_count * 16 + row_count), case)
-            operands = a, pitch, terms, b, b_step, results.gain, ahead, ahead_step, results
-            builder.store(_emit_tile(builder, row_count, vector_count, *operands), is_good)
-            builder.branch(done)
-    builder.position_at_end(done)
+    is_good, results = emit.variable(builder, ir.IntType(1)(0)), Results(*rest)
+    operands = a, pitch, terms, b, b_step, results.gain, ahead, ahead_step, results
+    for row_count, vector_count in emit.cases(builder, rows, vectors, PAIRED_ROWS, heights=2):
+        builder.store(_emit_tile(builder, row_count, vector_count, *operands), is_good)
     return builder.load(is_good)
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from pycaffe_lite.kernels.cpu.elementwise import add_sums, fill
 from pycaffe_lite.kernels.cpu.emit import LOWEST
 from pycaffe_lite.kernels.cpu.layout import as_pixels, writing
 from pycaffe_lite.kernels.cpu.program import launch, table
-from pycaffe_lite.kernels.cpu.simd import Floats, Ints, load, prefetch, splat, store
+from pycaffe_lite.kernels.cpu.simd import Floats, Ints, load, pointer_to, prefetch, splat, store
 from pycaffe_lite.kernels.cpu.target import JOB_ELEMENTS, LANES, THREADS
 from pycaffe_lite.kernels.formulas import multiply
 from pycaffe_lite.kernels.geometry import Window
@@ -30,11 +31,11 @@ def _spans(size: int, count: int, window: Window, axis: int) -> np.ndarray:
 
 
 @functools.cache
-def _forward(mode: int) -> Kernel:
+def _forward(mode: int, Values: Any) -> Kernel:
     def pool(
         job: int, scratch: Floats, lines: int, job_lines: int, rows: Ints, columns: Ints, channels: int,
         job_channels: int,
-        x: Floats, x_height: int, x_width: int, x_pitch: int, y: Floats, height: int, width: int, y_pitch: int,
+        x: Values, x_height: int, x_width: int, x_pitch: int, y: Values, height: int, width: int, y_pitch: int,
         places: Floats, places_pitch: int,
     ) -> None:  # fmt: skip
         slices = (channels + job_channels - 1) // job_channels
@@ -61,7 +62,7 @@ def _forward(mode: int) -> Kernel:
                     if mode == MAX_AND_PLACE:
                         store(places, pixel * places_pitch + c, place, lanes)
 
-    return Kernel(pool, mode)
+    return Kernel(pool, (mode, str(Values)))
 
 
 @functools.cache
@@ -113,7 +114,8 @@ def _pool(mode: int, y: np.ndarray, x: np.ndarray, window: Window, places: np.nd
         if lines < 2 * THREADS and line_size > JOB_ELEMENTS:
             job_channels = ceil_div(channels, 2 * THREADS * LANES) * LANES
         launch(
-            _forward(mode), ceil_div(lines, job_lines) * ceil_div(channels, job_channels), lines, job_lines,
+            _forward(mode, pointer_to(x)), ceil_div(lines, job_lines) * ceil_div(channels, job_channels),
+            lines, job_lines,
             *_geometry(x, y, window), channels, job_channels, x, *x.shape[1:3], pitch(x), y, height, width, pitch(y),
             places, 0 if places is None else pitch(places),
         )  # fmt: skip

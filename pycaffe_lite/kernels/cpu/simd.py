@@ -4,6 +4,7 @@ import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -35,6 +36,11 @@ if TYPE_CHECKING:
 else:
     Vector, Mask = VectorType("Vector"), MaskType("Mask")
     Floats, Ints, Bytes = (types.CPointer(kind) for kind in (types.float32, types.int64, types.uint8))
+
+
+def pointer_to(array: np.ndarray) -> Any:
+    """The annotation for a kernel that has a variant for floats and one for bytes."""
+    return Bytes if array.dtype == np.uint8 else Floats
 
 
 def numba_type(annotation: Any) -> Any:
@@ -91,8 +97,11 @@ _define(scalar.exp, emit.exp, Vector, Vector)
 _define(scalar.log, emit.log, Vector, Vector)
 
 # load(pointer, index[, count]) and store(pointer, index, value[, count]) touch only the first `count` lanes.
-load = primitive(Vector, Floats, int)(primitive(Vector, Floats, int, int)(emit.load))
-store = primitive(None, Floats, int, Vector)(primitive(None, Floats, int, Vector, int)(emit.store))
+load: Any = emit.load
+store: Any = emit.store
+for _pointer in Floats, Bytes:
+    primitive(Vector, _pointer, int)(primitive(Vector, _pointer, int, int)(load))
+    primitive(None, _pointer, int, Vector)(primitive(None, _pointer, int, Vector, int)(store))
 rectify = primitive(Vector, Vector, Vector, Vector)(emit.rectify)
 
 
@@ -129,6 +138,7 @@ def first_lane(builder: Builder, value: Code) -> Code:
 
 
 @primitive(None, Floats)
+@primitive(None, Bytes)
 def prefetch(builder: Builder, pointer: Code) -> None:
     emit.prefetch(builder, pointer)
 
@@ -146,6 +156,7 @@ def absent(builder: Builder) -> Code:
 
 
 @primitive(Floats, Floats, int)
+@primitive(Bytes, Bytes, int)
 def offset_if_given(builder: Builder, pointer: Code, offset: Code) -> Code:
     return builder.select(cgutils.is_not_null(builder, pointer), builder.gep(pointer, [offset]), pointer)
 

@@ -34,6 +34,15 @@ PAIRS_TERMS = CPU_NAME == "znver5" and HAS_CHEAP_MASKS
 SPARSE_VECTORS = 8
 SPARSE_DENSITY = 0.3 if not IS_X86 else 0.58 if PAIRS_TERMS else 0.66
 
+_HAS_VNNI = "+avx512vnni" in _has or ("+avxvnni" in _has and LANES < 16)
+_HAS_PAIRS = {4: "+sse2", 8: "+avx2", 16: "+avx512bw"}[LANES] in _has
+_HAS_SDOT = "+dotprod" in _has and LANES == 4
+# The ways to multiply bytes that this processor has, the quickest first.
+INTEGER_METHODS = [
+    name for name, has in [("vnni", _HAS_VNNI), ("pairs", _HAS_PAIRS), ("sdot", _HAS_SDOT), ("portable", True)] if has
+]
+INTEGER_METHOD = INTEGER_METHODS[0]
+
 # In floats: what one operand of a product may take of a core's second-level cache, the Winograd weights that can stay
 # there beside a short block of tiles, and the size below which images are in some cache and need no prefetching.
 CACHED_OPERAND_FLOATS, CACHED_WINOGRAD_FLOATS, CACHED_IMAGE_FLOATS = 96 << 10, 160 << 10, 1 << 19

@@ -117,16 +117,9 @@ def _emit_tile(builder: Builder, rows: int, vectors: int, o: _Factors, results: 
 )  # fmt: skip
 def _tile(builder: Builder, rows: Code, vectors: Code, *operands: Code) -> None:
     """Jumps to the code for this many rows and vectors."""
-    done, count = builder.append_basic_block("done"), len(_Factors._fields)
-    factors, results = _Factors(*operands[:count]), Results(*operands[count:])
-    switch = builder.switch(builder.add(builder.mul(vectors, I64(16)), rows), done)
-    for vector_count, most_rows in TILE_ROWS.items():
-        for row_count in range(1, most_rows + 1):
-            builder.position_at_end(case := builder.append_basic_block("tile"))
-            switch.add_case(I64(vector_count * 16 + row_count), case)
-            _emit_tile(builder, row_count, vector_count, factors, results)
-            builder.branch(done)
-    builder.position_at_end(done)
+    count = len(_Factors._fields)
+    for row_count, vector_count in emit.cases(builder, rows, vectors, TILE_ROWS):
+        _emit_tile(builder, row_count, vector_count, _Factors(*operands[:count]), Results(*operands[count:]))
 
 
 @routine
