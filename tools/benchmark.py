@@ -82,7 +82,7 @@ def child(module: str, folder: str, thread_count: int, rank_count: int = 0, **ar
 
 def measure(preparer: str, model: dict[str, Any], row: Row, engines: list[str], seconds: float) -> Row:
     """`row` has the mode, the batch and the threads. An engine that fails or gives other numbers has no figures."""
-    mode, threads, reference = row["mode"], row["threads"], "onnxruntime" if preparer == "wide" else "torch"
+    mode, threads, reference = row["mode"], row["threads"], "torch" if preparer == "prepare" else "onnxruntime"
     row = row | {"flops": None, "engines": {engine: {} for engine in engines}}
     with tempfile.TemporaryDirectory() as folder:
 
@@ -99,7 +99,7 @@ def measure(preparer: str, model: dict[str, Any], row: Row, engines: list[str], 
         for turn in range(ROUNDS[mode]):
             for engine in list(timings):
                 try:
-                    if checked and engine != reference and not turn:
+                    if checked and (engine != reference or preparer == "int8") and not turn:
                         run("check", engine)
                     timings[engine].append(run("time", engine))
                     say(f"  {engine}: {timings[engine][-1]['ms']:.3f} ms")
@@ -176,6 +176,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--wide", type=Path, metavar="DIR", help="instead, time the wide suite's inference, keeping its exports in DIR")
     add("--pictures", type=Path, metavar="DIR", help="photographs for --wide")
     add("--models", nargs="+", metavar="MODEL", help="for --wide: `all`, architectures, and files beside their weights")
+    add("--int8", action="store_true", help="for --wide: every engine runs the models in int8")
     add("--rounds", type=int, help="turns that each engine takes (default 1 for training, and 3 for inference)")
     add("--modes", nargs="+", choices=PEERS, default=list(PEERS))
     add("--peers", nargs="*", choices=peers, default=peers, metavar="PEER", help=f"none or more of {', '.join(peers)}")
@@ -241,14 +242,14 @@ def main() -> None:
 def time_wide_suite(args: argparse.Namespace) -> NoReturn:
     from tools.peers.zoo import ARCHITECTURES
 
-    peers = installed_peers("infer", [peer for peer in args.peers if peer != "ncnn"])
-    engines, rows = ["ours", *["ours-no-keep"] * args.no_keep, *peers], []
+    peers = installed_peers("infer", [peer for peer in args.peers if args.int8 or peer != "ncnn"])
+    engines, rows = ["ours", *(["ours-float32"] if args.int8 else ["ours-no-keep"] if args.no_keep else []), *peers], []
     for name in (each for word in args.models or ["all"] for each in (ARCHITECTURES if word == "all" else [word])):
         say(f"{TITLES['infer']}: {name}")
         model = {"model": name if name in ARCHITECTURES else os.path.abspath(name)}
         model |= {"exports": str(args.wide.resolve()), "pictures": str(args.pictures.resolve())}
         row = {"net": Path(name).name, "mode": "infer", "batch": 1, "threads": args.threads}
-        rows.append(measure("wide", model, row, engines, args.seconds))
+        rows.append(measure("int8" if args.int8 else "wide", model, row, engines, args.seconds))
     print(f"\n{TITLES['infer']}, in milliseconds on {args.threads} threads\n\n{table(rows, args.markdown)}\n")
     finish({"infer": rows}, args)
 

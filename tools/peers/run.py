@@ -12,10 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 MOMENTUM, WEIGHT_DECAY = 0.9, 0.0005
+INT8_TOLERANCE = 0.5  # beside float32. It tells a broken file from a rounded one, even with untrained weights.
 
 
 class Job(NamedTuple):
     folder: Path
+    onnx_file: Path
     inputs: dict[str, np.ndarray]
     training: bool
     threads: int
@@ -39,7 +41,7 @@ class Engine(NamedTuple):
 def _outputs(job: Job) -> list[str]:
     import onnx
 
-    return [output.name for output in onnx.load(job.folder / "model.onnx").graph.output]
+    return [output.name for output in onnx.load(job.onnx_file).graph.output]
 
 
 def ours(job: Job, keep: list[str] | None) -> Engine:
@@ -48,7 +50,7 @@ def ours(job: Job, keep: list[str] | None) -> Engine:
     from pycaffe_lite.proto import caffe_pb2
 
     if not (job.folder / "net.prototxt").exists():
-        net = pycaffe_lite.load(job.folder / "model.onnx", keep=keep)
+        net = pycaffe_lite.load(job.onnx_file, keep=keep)
         return Engine(partial(net.forward, **job.inputs), lambda results: [results[name] for name in _outputs(job)])
     model = read_net(job.folder / "net.prototxt")
     for layer in model.layer:
@@ -117,7 +119,7 @@ def onnx_runtime(job: Job) -> Engine:
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = job.threads
-    session = onnxruntime.InferenceSession(job.folder / "model.onnx", options, providers=["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(job.onnx_file, options, providers=["CPUExecutionProvider"])
     return Engine(partial(session.run, None, job.inputs))
 
 
@@ -131,7 +133,7 @@ def open_vino(job: Job) -> Engine:
         "INFERENCE_NUM_THREADS": job.threads,
         "ENABLE_HYPER_THREADING": True,  # or it may take fewer threads than the others
     }
-    request = openvino.Core().compile_model(job.folder / "model.onnx", "CPU", settings).create_infer_request()
+    request = openvino.Core().compile_model(job.onnx_file, "CPU", settings).create_infer_request()
     return Engine(
         partial(request.infer, list(job.inputs.values()), share_inputs=True, share_outputs=True),
         lambda results: list(results.to_tuple()),
@@ -147,11 +149,13 @@ def tencent_ncnn(job: Job) -> Engine:
     net.opt.use_bf16_storage = net.opt.use_vulkan_compute = False
     net.load_param(str(job.folder / "traced.ncnn.param"))
     net.load_model(str(job.folder / "traced.ncnn.bin"))
-    image, names = job.inputs["data"][0], sorted(net.output_names())
+    image, names = next(iter(job.inputs.values()))[0], sorted(net.output_names())
+
+    (source,) = net.input_names()
 
     def forward() -> list[Any]:
         with net.create_extractor() as extractor:
-            extractor.input("in0", ncnn.Mat(image).clone())  # an in-place first layer needs memory that ncnn owns
+            extractor.input(source, ncnn.Mat(image).clone())  # an in-place first layer needs memory that ncnn owns
             return [np.array(extractor.extract(name)[1]) for name in names]
 
     return Engine(forward)
@@ -159,6 +163,7 @@ def tencent_ncnn(job: Job) -> Engine:
 
 ENGINES: dict[str, Callable[[Job], Engine]] = {
     "ours": partial(ours, keep=[]),
+    "ours-float32": partial(ours, keep=[]),
     "ours-no-keep": partial(ours, keep=None),
     "torch": pytorch,
     "torch-channels-last": partial(pytorch, channels_last=True),
@@ -176,11 +181,11 @@ def results(engine: Engine, training: bool) -> dict[str, np.ndarray]:
     return found | {"update": engine.first_weights() - before} if training else found
 
 
-def check(found: dict[str, np.ndarray], expected: Any) -> None:
+def check(found: dict[str, np.ndarray], expected: Any, is_int8: bool) -> None:
     for name, reference in expected.items():
         error = np.linalg.norm(found[name].ravel() - reference.ravel()) / np.linalg.norm(reference.ravel())
         # Rounding flips some ReLUs and pooling winners, which moves a deep net's gradient far more than its output.
-        if not error <= (5e-2 if name == "update" else 1e-3):
+        if not error <= (INT8_TOLERANCE if is_int8 else 5e-2 if name == "update" else 1e-3):
             sys.exit(f"its {name} differs from the reference's by {error:.2g} of its length.")
 
 
@@ -202,12 +207,14 @@ def peak_megabytes() -> float | None:
 
 
 def main(folder: Path, task: str, engine: str, mode: str, threads: int, seconds: float) -> dict[str, Any]:
-    job = Job(folder, dict(np.load(folder / "inputs.npz")), mode == "train", threads, checking=task != "time")
+    own_file = folder / f"{engine}.onnx"  # in int8
+    onnx_file = own_file if own_file.exists() and task != "record" else folder / "model.onnx"
+    job = Job(folder, onnx_file, dict(np.load(folder / "inputs.npz")), mode == "train", threads, task != "time")
     loaded = ENGINES[engine](job)
     if task == "record":
         np.savez(folder / "expected.npz", **results(loaded, job.training))
     elif task == "check":
-        check(results(loaded, job.training), np.load(folder / "expected.npz"))
+        check(results(loaded, job.training), np.load(folder / "expected.npz"), (folder / "ours.onnx").exists())
     else:
         loaded.run()  # this one may compile
         median_seconds(loaded.run, seconds / 4, at_least=2)
