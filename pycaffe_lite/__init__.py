@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from pycaffe_lite.gradient_check import check_gradient
     from pycaffe_lite.interchange.conversion import convert
     from pycaffe_lite.interchange.loading import load
+    from pycaffe_lite.interchange.quantization.quantizer import quantize
     from pycaffe_lite.kernels.devices import set_device, set_mode_cpu, set_mode_gpu
     from pycaffe_lite.layers.base import UserLayer as Layer
     from pycaffe_lite.layers.python import register_formula, register_layer
@@ -60,6 +61,7 @@ _EXPORTS = {
     "layers.python": "register_formula register_layer",
     "layers.registry": "layer_type_list",
     "interchange.loading": "load",
+    "interchange.quantization.quantizer": "quantize",
     "net": "Net",
     "net_spec": "NetSpec params to_proto",
     "process": "NCCL Timer has_nccl init_log log set_multiprocess set_solver_count set_solver_rank"

@@ -25,6 +25,7 @@ COMMANDS = {
     "classifier": ("darknet", "train or score a Darknet classifier"),
     "extract_features": ("extract_features", "write a trained net's blobs to databases"),
     "convert": ("convert", "convert a model to ONNX, Caffe or ncnn, and check the result"),
+    "quantize": ("quantize", "quantise a model to int8, calibrated on pictures"),
     "summary": ("summary", "list each layer's shape, parameters, FLOPs and memory"),
     "draw": ("draw", "draw a net as a graph"),
     "plot": ("plot", "plot the loss, accuracy and rate in a training log"),

@@ -8,7 +8,7 @@ import numpy as np
 from pycaffe_lite.cli import options
 from pycaffe_lite.cli.pictures import PictureRun, Size
 from pycaffe_lite.darknet.batches import fit_picture
-from pycaffe_lite.darknet.inference import BoxFinder, head_sections
+from pycaffe_lite.darknet.inference import HEADS, BoxFinder, detector_fit, head_sections
 from pycaffe_lite.darknet.model import read_model
 from pycaffe_lite.darknet.nets import build_net
 from pycaffe_lite.net import Net
@@ -40,3 +40,13 @@ class DarknetDetection(DarknetRun):
         for batch, _ in self.batches(self.size):
             for number, picture in enumerate(batch):
                 yield picture.path, picture.size, finder.find(picture.size, threshold, number)
+
+
+class DarknetCalibration(DarknetRun):
+    """Prepares pictures as `detect` does for a detector, and as `classify` does otherwise."""
+
+    def load_net(self) -> Net:
+        net = super().load_net()
+        if any(section.kind in HEADS for section in self.model.sections):
+            self.fit = detector_fit(self.model)
+        return net

@@ -51,11 +51,7 @@ def numbers(text: str) -> list[float]:
     return values
 
 
-def add_picture_options(parser: argparse.ArgumentParser, *aliases: str) -> None:
-    parser.add_argument("pictures", metavar="PICTURE", nargs="+", help="a picture, or a folder of them")
-    parser.add_argument("--model", *aliases, required=True, help="the deploy prototxt, or another format's model")
-    parser.add_argument("--weights", help="the trained weights, unless the model has its own")
-    parser.add_argument("--labels", type=Path, metavar="FILE", help="the classes' names, one a line from class 0")
+def add_preparing_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--mean", default="0", help="to subtract: a .binaryproto or .npy file, or values such as 104,117,123"
     )
@@ -64,6 +60,19 @@ def add_picture_options(parser: argparse.ArgumentParser, *aliases: str) -> None:
     )
     parser.add_argument("--rgb", action="store_true", help="the net, the mean and the scale are RGB, not BGR")
     parser.add_argument("--size", type=size, metavar="HxW", help="reshape the net's input to this")
+
+
+def add_resize_option(parser: argparse.ArgumentParser) -> None:
+    text = "resize to this, then crop the input from the centre (default: the mean file's size, or the input's)"
+    parser.add_argument("--resize", type=size, metavar="HxW", help=text)
+
+
+def add_picture_options(parser: argparse.ArgumentParser, *aliases: str) -> None:
+    parser.add_argument("pictures", metavar="PICTURE", nargs="+", help="a picture, or a folder of them")
+    parser.add_argument("--model", *aliases, required=True, help="the deploy prototxt, or another format's model")
+    parser.add_argument("--weights", help="the trained weights, unless the model has its own")
+    parser.add_argument("--labels", type=Path, metavar="FILE", help="the classes' names, one a line from class 0")
+    add_preparing_options(parser)
     parser.add_argument("--batch_size", type=options.positive, metavar="N", help="default: the prototxt's")
     parser.add_argument("--blob", help="the blob that holds the results (default: the last layer's top)")
     parser.add_argument("--json", action="store_true", help="print JSON, not lines of text")
@@ -156,8 +165,18 @@ class PictureRun(PictureJob):
         """A BGR or grey picture, resized and in the net's order of channels."""
         return images.resize_image(image, *resized)[:: -1 if self.args.rgb else 1]
 
-    def batches(self, resized: Size) -> Iterator[tuple[list[Picture], np.ndarray]]:
-        """Pictures and the net's output for them. Each is resized, and the input is cut from its centre."""
+    def resized(self) -> Size:
+        """The size that `--resize` asks for, or its default."""
+        mean_size = self.mean.shape[1], self.mean.shape[2]
+        resized: Size = self.args.resize or (mean_size if np.greater_equal(mean_size, self.size).all() else self.size)
+        images.check_new_size(*resized, "the height and width of --resize")
+        if np.less(resized, self.size).any():
+            hint = "Reshape that with --size."
+            raise CaffeError(f"--resize {resized} is smaller than the input {self.input}.", hint=hint)
+        return resized
+
+    def pictures(self, resized: Size) -> Iterator[Picture]:
+        """Those that can be read. Each is resized, and the input is cut from its centre."""
         batch_size, channels, height, width = self.input.shape
         top, left = (resized[0] - height) // 2, (resized[1] - width) // 2
         crop = np.s_[:, top : top + height, left : left + width]
@@ -169,8 +188,11 @@ class PictureRun(PictureJob):
             pixels = self.pixels(image, resized)[crop]
             return Picture(path, image.shape[1:], (pixels - mean) * self.scale)
 
-        pictures = with_progress(parallel_map(read, self.files, -(-batch_size // 4)), len(self.files))
-        for batch in chunks(filter(None, pictures), batch_size):
+        return filter(None, with_progress(parallel_map(read, self.files, -(-batch_size // 4)), len(self.files)))
+
+    def batches(self, resized: Size) -> Iterator[tuple[list[Picture], np.ndarray]]:
+        """Pictures and the net's output for them."""
+        for batch in chunks(self.pictures(resized), self.input.shape[0]):
             self.input.data[: len(batch)] = [picture.values for picture in batch]
             self.net.forward()
             output = self.output.read()

@@ -35,6 +35,10 @@ def head_sections(model: Builder) -> dict[str, Section]:
     return heads
 
 
+def detector_fit(model: Builder, letterbox: bool = False) -> str:
+    return "letterbox" if letterbox or model.options.flag("letter_box") or model.pjreddie else "stretch"
+
+
 def run_pictures(net: Net, pictures: list[Path], fit: str) -> Iterator[Shape]:
     """Runs each picture in turn, and yields its height and width."""
     data = net.blobs["data"]
@@ -55,7 +59,7 @@ class BoxFinder:
 
     def __init__(self, model: Builder, net: Net, letterbox: bool = False) -> None:
         self.net, self.sections = net, head_sections(model)
-        self.fit = "letterbox" if letterbox or model.options.flag("letter_box") or model.pjreddie else "stretch"
+        self.fit = detector_fit(model, letterbox)
         self.heads = {layer.top[0]: Head(layer.yolo_param) for layer in model.net.layer if layer.type == "Yolo"}
         last = [*self.sections.values()][-1]
         self.classes = last.size("classes", 20)

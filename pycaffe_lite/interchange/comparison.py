@@ -12,7 +12,7 @@ OTHER_BATCH = 3  # small, and not the double of a batch of 1, from which a write
 TRIES = 3  # inputs for a net that makes choices: a near tie is rare, and a fault shows on every input
 _SAME_ROW = 1e-5  # a detection that differs by more may have changed places with another
 _DETECTORS = {"DetectionOutput", "GridDetection"}
-_CHOOSERS = {*_DETECTORS, "ArgMax", "Proposal", "Threshold"}  # a rounding error can change what these choose
+CHOOSERS = {*_DETECTORS, "ArgMax", "Proposal", "Threshold"}  # a rounding error can change what these choose
 
 
 def compare(net: Net, written: Written, tolerance: float) -> float:
@@ -22,11 +22,11 @@ def compare(net: Net, written: Written, tolerance: float) -> float:
     """
     layers = [node.layer for node in net.plan.nodes]
     types = {layer.type for layer in layers}
-    choosers = [node for node in net.plan.nodes if node.layer.type in _CHOOSERS | {"Softmax"}]
+    choosers = [node for node in net.plan.nodes if node.layer.type in CHOOSERS | {"Softmax"}]
     inner = [blob.name for node in choosers for blob in node.bottom if blob.readable]
     rows = {name for layer in layers if layer.type in _DETECTORS for name in layer.param.top}
     rng = np.random.default_rng(0)
-    for _ in range(TRIES if types & _CHOOSERS else 1):
+    for _ in range(TRIES if types & CHOOSERS else 1):
         inputs = _noise(net, rng)
         wanted = net.forward(inner, None, None, **inputs)
         got = written.run(inputs, [*net.outputs, *inner])

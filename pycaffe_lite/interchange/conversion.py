@@ -32,13 +32,11 @@ def convert(
 
     The source and the result are run on the same input, and no file is left unless they agree.
     """
-    target = _target(Path(output))
-    files = [Path(output), *map(Path(output).with_suffix, target.writes[1:])]
-    _check_free(files, overwrite)
+    target, files = planned_files(Path(output), overwrite)
     if half and not target.writes_half:
         names = " and ".join(each.name for each in FORMATS if each.writes_half)
         raise CaffeError(f"only {names}'s files can be written in float16.", hint="Leave --half out.")
-    net = _source(model, weights, input_shape)
+    net = deployable(model, weights, input_shape)
     deployed = folding.fold_batchnorm(net) if fold_batchnorm else net
     check_writable(files[0].parent)
     try:
@@ -65,6 +63,13 @@ def _write_and_check(writer: Writer, source: Net, deployed: Net, files: list[Pat
     return compare(source, written, tolerance)
 
 
+def planned_files(output: Path, overwrite: bool) -> tuple[Format, list[Path]]:
+    target = _target(output)
+    files = [output, *map(output.with_suffix, target.writes[1:])]
+    _check_free(files, overwrite)
+    return target, files
+
+
 def _target(output: Path) -> Format:
     targets = {each.writes[0]: each for each in FORMATS if each.writes}
     if output.suffix.lower() not in targets:
@@ -82,7 +87,8 @@ def _check_free(files: list[Path], overwrite: bool) -> None:
             raise CaffeError("this file already exists.", where=file, hint="Add --overwrite to replace it.")
 
 
-def _source(model: object, weights: PathLike | None, input_shape: Sequence[int] | None) -> Net:
+def deployable(model: object, weights: PathLike | None = None, input_shape: Sequence[int] | None = None) -> Net:
+    """A trained net with no layer for training, which the caller may change."""
     if isinstance(model, Net):
         if weights is not None or input_shape:
             raise CaffeError("a Net is converted as it is.", hint="Load its weights, and reshape its input, first.")

@@ -53,6 +53,7 @@ class Format(NamedTuple):
     signature: bytes = b""  # a pattern that the start of such a file matches
     writes: tuple[str, ...] = ()  # the suffixes of the files that `convert` makes, the model's first
     writes_half: bool = False
+    has_symmetric_int8: bool = False  # its quantised blobs have no zero point
     holds_weights: bool = False  # the model's file has them
     has_training_form: bool = False  # for TRAIN, the reader builds another net, which needs labels
     counts_bflops: bool = False  # its own tools count work in billions
@@ -80,7 +81,7 @@ FORMATS = [
     ),
     Format(
         "ncnn", "pycaffe_lite.ncnn.format", (".param",), rb"\s*7767517\s",
-        writes=(".param", ".bin"), writes_half=True,
+        writes=(".param", ".bin"), writes_half=True, has_symmetric_int8=True,
     ),
     # ModelProto's ir_version, and then another of its fields. An early .solverstate starts in the same way.
     Format(

@@ -28,8 +28,9 @@ def take_apart(net: Net) -> list[tuple[Node, LayerAndWeights | None]]:
     return parts
 
 
-def assemble(name: str, parts: list[LayerAndWeights]) -> Net:
-    net = Net(caffe_pb2.NetParameter(name=name, layer=[each.param for each in parts]), "TEST", forward_only=True)
+def assemble(name: str, parts: list[LayerAndWeights], keep: list[str] | None = None) -> Net:
+    param = caffe_pb2.NetParameter(name=name, layer=[each.param for each in parts])
+    net = Net(param, "TEST", keep=keep, forward_only=True)
     net._load([(each.param.name, each.arrays) for each in parts if each.arrays], name)
     return net
 

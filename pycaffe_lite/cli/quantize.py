@@ -1,0 +1,65 @@
+"""pycaffe-lite quantize"""
+
+import argparse
+import statistics
+import timeit
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pycaffe_lite.cli import options, pictures
+from pycaffe_lite.cli.table import format_table
+from pycaffe_lite.errors import CaffeError
+from pycaffe_lite.interchange.format_table import format_of
+
+if TYPE_CHECKING:
+    from pycaffe_lite.net import Net
+
+
+def quantize_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a .prototxt, .cfg, .param or .onnx file")
+    add("weights", metavar="WEIGHTS", nargs="?", help="its weights, unless it is an ONNX file")
+    text = "typical pictures, or folders of them; about a hundred are enough"
+    add("--calibrate", dest="pictures", metavar="PICTURES", nargs="+", required=True, help=text)
+    add("--output", required=True, help="a .onnx, .prototxt or .param file; weights go beside it")
+    add("--tolerance", type=float, help="the outputs' error over their standard deviation (default: 0.1)")
+    pictures.add_preparing_options(parser)
+    pictures.add_resize_option(parser)
+    options.add_switch(parser, "--overwrite", help="replace the output's files if they exist")
+    parser.set_defaults(annotate=None, labels=None, blob=None, batch_size=None, gpu="")
+
+
+def quantize(args: argparse.Namespace) -> None:
+    from pycaffe_lite.cli.darknet_pictures import DarknetCalibration
+    from pycaffe_lite.interchange import conversion
+    from pycaffe_lite.interchange.quantization.quantizer import TOLERANCE, quantize_with_report
+
+    target, _ = conversion.planned_files(Path(args.output), args.overwrite)
+    run = DarknetCalibration(args) if format_of(args.model).name == "Darknet" else pictures.PictureRun(args)
+    tolerance = TOLERANCE if args.tolerance is None else args.tolerance
+    result = quantize_with_report(run.net, _batches(run), tolerance, target.has_symmetric_int8)
+    files = conversion.convert(result.net, output=args.output, overwrite=args.overwrite).files
+
+    rows = [(name, "int8" if is_quantized else "float", f"{error:.4f}") for name, error, is_quantized in result.layers]
+    print(*format_table([("Layer", "Runs in", "Error alone"), *rows], left=2), sep="\n")
+    print(f"\nError of the outputs: {result.error:.4f} of their standard deviation (the limit is {tolerance:g}).")
+    sizes = (sum(Path(file).stat().st_size for file in each if file) for each in ([args.model, args.weights], files))
+    print("Size: {:.2f} MB before, {:.2f} MB after.".format(*(size / 1e6 for size in sizes)))
+    print(f"A forward pass: {_milliseconds(run.net):.2f} ms before, {_milliseconds(result.net):.2f} ms after.")
+    print(f"Wrote {' and '.join(map(str, files))}.")
+
+
+def _batches(run: pictures.PictureRun) -> Iterator[np.ndarray]:
+    count = 0
+    for picture in run.pictures(run.resized()):
+        count += 1
+        yield picture.values[None]
+    if not count:
+        raise CaffeError(f"none of the {len(run.files)} calibration pictures could be read.")
+
+
+def _milliseconds(net: "Net") -> float:
+    return 1000 * statistics.median(timeit.repeat(net.forward, number=1, repeat=11))

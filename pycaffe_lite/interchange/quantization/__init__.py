@@ -1,0 +1,1 @@
+"""Turning a trained net into one that multiplies 8-bit integers."""
