@@ -169,7 +169,8 @@ def test_the_command_writes_a_model_that_runs_on_integers(command, net, rng, cap
     assert re.search(r"MB before.*\n.*ms before", printed)
     written, x = caffe.load(*names), np.float32(rng.uniform(-2, 2, (2, 3, 12, 12)))
     written.blobs["data"].reshape(*x.shape)
-    np.testing.assert_allclose(written.forward(data=x)["prob"], net.forward(data=x)["prob"], atol=0.03)
+    got, want = (np.log(each.forward(data=x)["prob"]) for each in (written, net))
+    assert np.std(got - want) < 0.05 * want.std()
     assert sum(bool(getattr(layer, "input_grid", None)) for layer in written.layers) == len(PRODUCTS)
 
 
