@@ -6,6 +6,8 @@ from pycaffe_lite.kernels.geometry import Window
 from pycaffe_lite.proto import caffe_pb2
 
 SIZE_KEYS = {1: [0], 2: [1, 0], 3: [2, 1, 0], 4: [2, 11, 1, 0]}  # by the count of axes, outermost first
+MOST_LEVEL = 127  # of int8 values, either side of zero
+REQUANTIZES = 100  # is added to key 8 of an int8 convolution that writes bytes
 MOST_AXES = max(SIZE_KEYS)
 MOST_EXACT_REPEATS = 40  # up to here, Interp's float32 step of 1 / n picks each pixel n times
 SAME_PADS = {-233: caffe_pb2.SAME_END, -234: caffe_pb2.SAME_START}

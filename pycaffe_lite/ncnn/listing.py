@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -38,6 +38,11 @@ def _word(name: str) -> str:
     return re.sub(r'[\s\0"]', "_", name).encode()[:LONGEST_NAME].decode(errors="ignore")
 
 
+class Int8Input(NamedTuple):
+    blob: str
+    scale: float  # an int8 line multiplies the blob by this, and rounds
+
+
 class Listing:
     """ncnn writes each blob once, so of the layers that write one in place, only the last keeps its name.
 
@@ -51,6 +56,10 @@ class Listing:
         self.chunks: list[bytes] = []
         self.tag = FLOAT16 if half else FLOAT32
         self.shapes: dict[str, Shape] = {}  # of ncnn's blobs
+        self.outputs: set[str] = set()
+        self.rounding_lines: set[str] = set()
+        self.unrounded: dict[str, Int8Input] = {}  # what an int8 line can read in place of a rounded blob
+        self.input_scale_chunks: dict[str, int] = {}  # for each int8 line, an index into `chunks`
         inputs = {blob.name: node for node in nodes if node.layer.type == "Input" for blob in node.top}
         self.batches = {1, *(size for node in inputs.values() for blob in node.top for size in blob.shape[:1])}
         self._owners = {blob.name: node for node in nodes for blob in node.top} | inputs
@@ -82,7 +91,11 @@ class Listing:
                 if result in self.sources:
                     result = self.like(result, self.add("Noop", result))
                 line = next(line for line in reversed(self.lines) if result in line.outputs)
+                if result in self.unrounded:
+                    self.unrounded[name] = self.unrounded[result]
                 line.outputs[line.outputs.index(result)] = result = self.like(result, name)
+            if wanted:
+                self.outputs.add(result)
             self._current[blob.name] = result
 
     def skip(self) -> None:

@@ -7,6 +7,7 @@ from pycaffe_lite.layers.convolution import Filtering
 from pycaffe_lite.layers.products import Attention, InnerProduct, MatMul
 from pycaffe_lite.ncnn.codes import SAME_PADS, pads_are_never_negative
 from pycaffe_lite.ncnn.listing import ALONG_THE_BATCH, Listing, writes
+from pycaffe_lite.ncnn.write_int8 import product_line, product_source
 from pycaffe_lite.tensor import Shape
 
 SAME_CODES = {mode: code for code, mode in SAME_PADS.items()}
@@ -27,16 +28,16 @@ def convolution(out: Listing, layer: Filtering) -> list[str]:
         settings.update(dict.fromkeys((4, 14, 15, 16), SAME_CODES[same]))
     if layer.groups > 1:
         kind, settings[7] = f"{kind}DepthWise", layer.groups
-    for name in out.inputs():
-        out.tagged(weights)
-        results.append(out.add(kind, name, settings, *bias))
+    for index, blob in enumerate(out.node.bottom):
+        x = out.view(product_source(out, layer, index), out.without_batch(blob.shape))
+        results.append(product_line(out, layer, kind, x, settings, weights, index))
     return results
 
 
 @writes("InnerProduct")
 def inner_product(out: Listing, layer: InnerProduct) -> str:
     """ncnn takes a matrix row by row, and flattens anything else."""
-    param, (weights, *bias), x = out.param.inner_product_param, out.arrays, out.sources[0]
+    param, (weights, *bias), x = out.param.inner_product_param, out.arrays, product_source(out, layer)
     axis = out.node.bottom[0].axis(param.axis)
     out.require(axis, ALONG_THE_BATCH)
     rows = out.sample(out.old[:axis])
@@ -45,8 +46,8 @@ def inner_product(out: Listing, layer: InnerProduct) -> str:
         x = out.view(x, (*rows, layer.inputs))
     elif len(out.shapes[x]) == 2:
         x = out.add("Flatten", x)
-    out.tagged(weights.T if param.transpose else weights)
-    y = out.add("InnerProduct", x, {0: param.num_output, 1: len(bias), 2: weights.size}, *bias)
+    settings = {0: param.num_output, 1: len(bias), 2: weights.size}
+    y = product_line(out, layer, "InnerProduct", x, settings, weights.T if param.transpose else weights)
     return out.shaped(y, (*rows, param.num_output))
 
 

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats.atomic import atomic_write
+from pycaffe_lite.interchange.rewrites.folding import fold_batchnorm
+from pycaffe_lite.layers.weighted import Product
 from pycaffe_lite.ncnn import (  # noqa: F401 (they fill WRITERS)
     write_detection,
     write_normalizing,
@@ -15,7 +17,9 @@ from pycaffe_lite.ncnn import (  # noqa: F401 (they fill WRITERS)
 )
 from pycaffe_lite.ncnn.listing import WRITERS, Listing
 from pycaffe_lite.ncnn.param import Line, to_text
+from pycaffe_lite.ncnn.write_int8 import drop_unused_rounding, fits_int8, requantize
 from pycaffe_lite.net import Net
+from pycaffe_lite.support.log import logger
 from pycaffe_lite.support.paths import PathLike
 
 _FUSED = {"ReLU": 2, "Clip": 3, "Sigmoid": 4, "Mish": 5, "HardSwish": 6}  # the values of key 9
@@ -27,12 +31,26 @@ def write_ncnn(net: Net, param_path: PathLike, *, half: bool = False) -> None:
     path = Path(param_path)
     if path.suffix.lower() != ".param":
         raise CaffeError("the name of an ncnn graph must end in .param.", where=path)
+    if any(layer.param.HasField("weight_scale_param") for layer in net.layers):
+        net = fold_batchnorm(net, only_quantized=True)  # an int8 line has its own gains and biases
     net.reshape()
     listing = _translate(net, half)
+    drop_unused_rounding(listing)
     listing.lines = _fuse_activations(listing.lines)
+    requantize(listing)
+    _warn_of_zero_points(net)
     with atomic_write(path) as graph, atomic_write(path.with_suffix(".bin")) as weights, open(weights, "wb") as file:
         graph.write_bytes(to_text(listing.with_splits()).encode())
         file.writelines(listing.chunks)
+
+
+def _warn_of_zero_points(net: Net) -> None:
+    quantized = [layer for layer in net.layers if isinstance(layer, Product) and layer.input_grid]
+    if count := sum(not fits_int8(layer) for layer in quantized):
+        logger.warning(
+            f"ncnn's int8 has no zero points, so {count} of the {len(quantized)} quantised layers are written in float,"
+            " with the same rounding. For int8 lines, quantise the float net with symmetric=True."
+        )
 
 
 def _translate(net: Net, half: bool) -> Listing:

@@ -24,7 +24,7 @@ def statistics(layer: Normalization) -> list[np.ndarray]:
     return [arrays[0] * factor, arrays[1] * factor, ones, zeros]
 
 
-def fold_batchnorm(net: Net) -> Net:
+def fold_batchnorm(net: Net, only_quantized: bool = False) -> Net:
     """A new net. A layer is folded only if it alone reads a convolution's or an inner product's top."""
     parts: list[LayerAndWeights] = []
     makers: dict[Blob, tuple[Layer, LayerAndWeights]] = {}
@@ -38,6 +38,8 @@ def fold_batchnorm(net: Net) -> Net:
             target.param.top[:] = part.param.top
             continue
         parts.append(part)
+        if only_quantized and not part.param.HasField("weight_scale_param"):
+            continue
         is_filtering = isinstance(node.layer, Filtering) and len(node.top) == 1 and node.layer.axis == 1
         if is_filtering or (isinstance(node.layer, InnerProduct) and len(node.top[0].shape) == 2):
             makers[node.top[0]] = node.layer, part
@@ -65,5 +67,8 @@ def _fold(layer: Layer, part: LayerAndWeights, gain: np.ndarray, bias: np.ndarra
     else:
         folded = weight.reshape(len(gain), -1) * gain[:, None]
     part.arrays[:] = [each.astype(np.float32) for each in (folded.reshape(weight.shape), sum(old_bias) * gain + bias)]
+    if part.param.HasField("weight_scale_param"):  # the levels stay as they are, and their steps take the gain
+        steps = (part.param.weight_scale_param.scale * gain).astype(np.float32)
+        part.param.weight_scale_param.scale[:] = steps.tolist()
     settings.bias_term = True
     part.param.ClearField("param")  # its weights are no longer another layer's
