@@ -59,10 +59,10 @@ class Graph:
 
         return add
 
-    def constant(self, value: Blob | ArrayLike) -> str:
-        """Whole numbers become int64, and others float32."""
+    def constant(self, value: Blob | ArrayLike, dtype: type[np.generic] | None = None) -> str:
+        """Without a `dtype`, whole numbers become int64, and others float32."""
         array = value.read() if isinstance(value, Blob) else np.asarray(value)
-        dtype = np.int64 if array.dtype.kind in "iu" or not array.size else np.float32
+        dtype = dtype or (np.int64 if array.dtype.kind in "iu" or not array.size else np.float32)
         name = self.names.fresh(value.name if isinstance(value, Blob) else f"{self.scope}/constant")
         self.constants.append(numpy_helper.from_array(array.astype(dtype), name))
         return name

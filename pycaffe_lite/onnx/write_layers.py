@@ -20,12 +20,13 @@ from pycaffe_lite.layers.cropping import Crop, Pad
 from pycaffe_lite.layers.locally_connected import LocallyConnected
 from pycaffe_lite.layers.normalization import LRN, LayerNorm, Normalize, Standardize
 from pycaffe_lite.layers.pooling import AVE, MAX, SPP, AdaptivePooling, Pooling, windows_on_image
-from pycaffe_lite.layers.products import Attention, Embed
+from pycaffe_lite.layers.products import Attention, Embed, InnerProduct
 from pycaffe_lite.layers.reduction import Reduce
 from pycaffe_lite.layers.reshaping import DarknetReorg, ShuffleChannel
 from pycaffe_lite.layers.resizing import Resample
 from pycaffe_lite.layers.scale import Scale
 from pycaffe_lite.onnx.builder import WRITERS, Graph, Node, writes
+from pycaffe_lite.onnx.write_quantized import on_grid, product_weights
 from pycaffe_lite.tensor import Shape
 
 LOWEST = float(np.finfo(np.float32).min)
@@ -97,7 +98,7 @@ def _slide(
 @writes("Convolution", "DepthwiseConvolution", "ConvolutionDepthwise", "Deconvolution")
 def convolution(g: Graph, node: Node[Convolution], *xs: str) -> list[str]:
     operator = g.ConvTranspose if node.layer.type == "Deconvolution" else g.Conv
-    weights = [g.constant(blob) for blob in node.layer.blobs]
+    weights = product_weights(g, node.layer)
     return [_slide(g, node, operator, x, *weights, group=node.layer.groups) for x in xs]
 
 
@@ -109,11 +110,13 @@ def im2col(g: Graph, node: Node[Im2col], x: str) -> str:
 
 
 @writes("InnerProduct")
-def inner_product(g: Graph, node: Node[Layer], x: str) -> str:
+def inner_product(g: Graph, node: Node[InnerProduct], x: str) -> str:
     param, blob = node.layer.param.inner_product_param, node.bottom[0]
     axis = blob.axis(param.axis)
-    rows = x if (axis, len(blob.shape)) == (1, 2) else g.Flatten(x, axis=axis)
-    y = g.Gemm(rows, *node.layer.blobs, transB=int(not param.transpose))
+    if (axis, len(blob.shape)) != (1, 2):
+        x = g.Flatten(x, axis=axis)
+        x = on_grid(g, x, node.layer.input_grid) if node.layer.input_grid else x
+    y = g.Gemm(x, *product_weights(g, node.layer, int(param.transpose)), transB=int(not param.transpose))
     return y if axis == 1 else g.shaped_as(y, node.top[0])
 
 

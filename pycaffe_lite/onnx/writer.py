@@ -14,6 +14,8 @@ from pycaffe_lite.interchange.rewrites.names import Names
 from pycaffe_lite.net import Net
 from pycaffe_lite.onnx import write_detection, write_indexing, write_layers, write_recurrent  # noqa: F401  (they fill WRITERS)
 from pycaffe_lite.onnx.builder import IR_VERSION, OPSET, WRITERS, Graph
+from pycaffe_lite.onnx.write_quantized import on_grid
+from pycaffe_lite.plan.integers import find_grids
 from pycaffe_lite.support.log import logger
 from pycaffe_lite.support.paths import PathLike
 from pycaffe_lite.tensor import Shape
@@ -35,6 +37,7 @@ def _to_onnx(net: Net, open_batch: bool) -> onnx.ModelProto:
     batch = next((size for name in net.inputs for size in net.blobs[name].shape), 0)
     graph = Graph(Names(net.blobs), batch, _other_shapes(net, open_batch))
     last_writers = {blob.name: node for node in nodes for blob in node.top}
+    grids = find_grids(nodes)
     values: dict[Blob, str] = {}
     inputs, refusals = [], []
     for node in nodes:
@@ -52,6 +55,8 @@ def _to_onnx(net: Net, open_batch: bool) -> onnx.ModelProto:
             results = [""] * len(node.top)
         for blob, value in zip(node.top, [results] if isinstance(results, str) else results):
             takes_name = last_writers[blob.name] is node and blob.name not in net.inputs
+            if takes_name and blob in grids and node.layer.type not in ("FakeQuantize", "Split"):
+                value = on_grid(graph, value, grids[blob])
             values[blob] = blob.name if takes_name and _rename(graph.nodes[first:], value, blob.name) else value
     if refusals:
         raise CaffeError("\n  ".join(["these layers cannot be written as ONNX:", *refusals]))
