@@ -27,7 +27,7 @@ MOST_VALUES = 4000  # in a blob that more layers are added to
 SIZE_KEYS = {1: [0], 2: [1, 0], 3: [2, 1, 0], 4: [2, 11, 1, 0]}
 LETTERS = {1: "w", 2: "hw", 3: "chw", 4: "cdhw"}
 ANY = 1, 2, 3, 4
-NOT_WRITTEN = {"LSTM", "GRU", "Embed", "Einsum", "Proposal", "ROIPooling", "PSROIPooling", "int8"}
+NOT_WRITTEN = {"LSTM", "GRU", "Embed", "Einsum", "Proposal", "ROIPooling", "PSROIPooling"}
 
 
 class Graph(random.Random):
@@ -277,7 +277,6 @@ def int8(g: Graph) -> None:
     scales = outputs if groups == 1 else groups if term == 1 else 1
     g.weights += g.rng.uniform(20, 60, scales + 1).astype("<f4").tobytes()
     g.add("ConvolutionDepthWise" if groups > 1 else "Convolution", settings | {8: term})
-    g.kinds.add("int8")
 
 
 @draws(*ANY)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.interchange.format_table import WriteOptions, Written
 from pycaffe_lite.interchange.loading import read_back
 from pycaffe_lite.ncnn.reader import read_ncnn
@@ -20,7 +21,11 @@ def load(
     path: PathLike, weights: PathLike | None, phase: int | str, input_shape: Sequence[int] | None, **options: Any
 ) -> Net:
     if Path(weights or "").suffix.lower() in (".caffemodel", ".h5"):  # as fine-tuning saves them
-        return Net(read_ncnn(path, None, input_shape)[0], phase, weights=weights, **options)
+        param, _ = read_ncnn(path, None, input_shape)
+        if any(layer.type == "Quantize" for layer in param.layer):
+            hint = "Convert the .param and its .bin to a .prototxt, and load these weights with that."
+            raise CaffeError("an int8 graph needs the input scales in its .bin.", where=path, hint=hint)
+        return Net(param, phase, weights=weights, **options)
     param, stored = read_ncnn(path, weights, input_shape)
     net = Net(param, phase, **options)
     if stored:

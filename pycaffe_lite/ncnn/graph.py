@@ -60,7 +60,8 @@ class Graph:
         self.arrays, self.input_shapes, self.line = arrays, input_shapes, lines[0]
         self.builder = NetBuilder((line.name for line in lines), (name for line in lines for name in line.outputs))
         self.unbatched: set[str] = set()  # blobs whose batch is always 1: constants and prior boxes
-        self.quantized: set[str] = set()
+        self.quantized: set[str] = set()  # blobs that ncnn holds as int8
+        self.off_grid: set[str] = set()  # those of them that the plan does not know to be whole numbers
         self.indices = {name for line in lines if line.type == "Embed" for name in line.inputs}  # int32 in ncnn
         self._named: set[str] = set()
 
@@ -105,6 +106,8 @@ class Graph:
             self.unbatched.update(tops)
         if kind in _KEEP_WHOLE_NUMBERS and self.quantized.issuperset(bottoms):
             self.quantized.update(tops)
+            if kind in ("ReLU", "Pad") or self.off_grid.issuperset(bottoms):
+                self.off_grid.update(tops)
         return top
 
     def _name(self, kind: str, tops: Sequence[str], arrays: Sequence[np.ndarray]) -> str:

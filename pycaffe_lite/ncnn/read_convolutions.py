@@ -1,12 +1,13 @@
 """Reading ncnn's convolutions and inner products, with their fused activations and int8 forms."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
 
 from pycaffe_lite.data.boxes import round_half_away
 from pycaffe_lite.layers.convolution import same_pads
-from pycaffe_lite.ncnn.codes import SAME_PADS
+from pycaffe_lite.ncnn.codes import MOST_LEVEL, REQUANTIZES, SAME_PADS
 from pycaffe_lite.ncnn.graph import FILLER, Fields, Graph, reads, reshaped
 from pycaffe_lite.ncnn.param import Line
 from pycaffe_lite.ncnn.read_pointwise import clipped
@@ -31,33 +32,53 @@ def _activate(graph: Graph, line: Line) -> None:
         graph.then(kind, **fields)
 
 
-def _product(graph: Graph, line: Line, kind: str, source: str, settings: Fields, count: int, biased: int) -> None:
-    """A convolution or an inner product, in float or int8, and its activation."""
+def _levels(graph: Graph, source: str, scale: float, pads: Fields | None) -> str:
+    """An int8 line's input. ncnn pads it once it is rounded, so the pad's value is a level."""
+    if source not in graph.quantized:
+        source = graph.step("Quantize", source, quantize_param={"scale": scale})
+        graph.quantized.add(source)
+    if pads:
+        source = graph.step("Pad", source, pad_param=pads | {"value": np.trunc(graph.line.real(18))})
+    return graph.step("Quantize", source, quantize_param={"scale": 1}) if source in graph.off_grid else source
+
+
+def _product(
+    graph: Graph, line: Line, kind: str, source: str, settings: Fields, count: int, biased: int,
+    pads: Fields | None = None,
+) -> None:  # fmt: skip
+    """A convolution or an inner product, in float or int8, and its activation. `pads` are those that are not zeros."""
     field = "convolution_param" if kind == "Convolution" else "inner_product_param"
     outputs, int8 = line.positive(0), line.whole(8)
     weights = graph.tagged(count, allow_int8=bool(int8))
     bias = [graph.raw(outputs)] if biased else []
     settings |= {"weight_filler": FILLER, "bias_term": bool(biased and not int8)}
     if not int8:
+        if pads:
+            source = graph.step("Pad", source, pad_param=pads | {"value": line.real(18)})
         graph.finish(kind, source, weights, *bias, **{field: settings})
         _activate(graph, line)
         return
     line.require(int8 in (1, 2, 101, 102), f"8={int8} is not a supported kind of quantisation.")
-    scale_count = (line.positive(7, 1) if int8 % 100 == 1 else 1) if line.type.endswith("DepthWise") else outputs
+    scale_count = (
+        (line.positive(7, 1) if int8 % REQUANTIZES == 1 else 1) if line.type.endswith("DepthWise") else outputs
+    )
     scales, input_scale = graph.raw(scale_count), float(graph.raw(1)[0])
     line.require(not outputs % scale_count + count % outputs, f"{count:,} weights do not fit {outputs} outputs.")
     scales = np.repeat(scales, outputs // scale_count) if graph.arrays.path else graph.raw(outputs)
     with np.errstate(all="ignore"):
         if weights.dtype != np.int8 and graph.arrays.path:
-            weights = round_half_away(weights.reshape(outputs, -1) * scales[:, None]).clip(-127, 127)
+            weights = round_half_away(weights.reshape(outputs, -1) * scales[:, None]).clip(-MOST_LEVEL, MOST_LEVEL)
         gains = np.where(scales == 0, 0, 1 / (input_scale * scales)) if graph.arrays.path else scales
-    if source not in graph.quantized:
-        source = graph.step("Quantize", source, quantize_param={"scale": input_scale})
+    source = _levels(graph, source, input_scale, pads)
+    requantizes = int8 > REQUANTIZES and line.type != "InnerProduct"
+    if requantizes:  # the floats get a blob of their own, so that the line's output can be bytes
+        graph.line = dataclasses.replace(line, outputs=[graph.fresh("float")])
     graph.finish(kind, source, weights, weight_scale_param={"scale": [1]}, **{field: settings})
     graph.then("Scale", gains, *bias, scale_param={"bias_term": bool(biased), "axis": settings.get("axis", 1)})
     _activate(graph, line)
-    if int8 > 100 and line.type != "InnerProduct":
-        graph.quantized.add(graph.then("Quantize", quantize_param={"scale": float(graph.raw(1)[0])}))
+    if requantizes:
+        floats, graph.line = graph.line.outputs[0], line
+        graph.quantized.add(graph.finish("Quantize", floats, quantize_param={"scale": float(graph.raw(1)[0])}))
 
 
 def _window_sizes(line: Line) -> tuple[list[int], list[int], list[int]]:
@@ -97,14 +118,15 @@ def convolution(graph: Graph, line: Line) -> None:
         _product(graph, line, "InnerProduct", source, {"num_output": line.whole(0)}, line.whole(6), line.whole(5))
         return
     source = _image(graph)
+    pads: Fields | None = None
     if before[1] in SAME_PADS:
         line.require(not line.real(18), "SAME padding with a value other than zero is not supported.")
         settings["same_pad"] = SAME_PADS[before[1]]
     elif line.real(18):
-        source = graph.step("Pad", source, pad_param={"before": before, "after": after, "value": line.real(18)})
+        pads = {"before": before, "after": after}
     else:
         settings |= _pad_fields(before, after)
-    _product(graph, line, "Convolution", source, settings, line.whole(6), line.whole(5))
+    _product(graph, line, "Convolution", source, settings, line.whole(6), line.whole(5), pads)
 
 
 @reads("Deconvolution DeconvolutionDepthWise", [*WINDOW_KEYS, 7, 18, 19, 20, 21])

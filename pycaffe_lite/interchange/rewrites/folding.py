@@ -68,7 +68,7 @@ def _fold(layer: Layer, part: LayerAndWeights, gain: np.ndarray, bias: np.ndarra
         folded = weight.reshape(len(gain), -1) * gain[:, None]
     part.arrays[:] = [each.astype(np.float32) for each in (folded.reshape(weight.shape), sum(old_bias) * gain + bias)]
     if part.param.HasField("weight_scale_param"):  # the levels stay as they are, and their steps take the gain
-        steps = (part.param.weight_scale_param.scale * gain).astype(np.float32)
+        steps = (part.param.weight_scale_param.scale * np.where(gain == 0, 1, gain)).astype(np.float32)
         part.param.weight_scale_param.scale[:] = steps.tolist()
     settings.bias_term = True
     part.param.ClearField("param")  # its weights are no longer another layer's

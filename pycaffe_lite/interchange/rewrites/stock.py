@@ -18,7 +18,7 @@ _FIRST_FORK_FIELD = 1000
 def added_fields(param: LayerParameter) -> list[str]:
     """The settings of a layer that Caffe 1.0's schema lacks."""
     messages = [value for field, value in param.ListFields() if field.name.endswith("_param")]
-    return [
+    added = [
         field.name
         for message in messages
         for field, _ in message.ListFields()
@@ -26,6 +26,7 @@ def added_fields(param: LayerParameter) -> list[str]:
         or field.name in _LATER_FIELDS
         or (field.name, param.type) == ("bias_filler", "BatchNorm")
     ]
+    return [*added, "weight_scale_param"] if param.HasField("weight_scale_param") else added
 
 
 def is_stock(param: LayerParameter) -> bool:
@@ -34,6 +35,8 @@ def is_stock(param: LayerParameter) -> bool:
 
 def to_stock(net: Net) -> list[LayerAndWeights]:
     """The net's layers, for its present image size. Those that stock layers cannot express are left as they are."""
+    if any(layer.param.HasField("weight_scale_param") for layer in net.layers):
+        return _rewrite(net, set(REWRITES))  # no other Caffe runs it, and a rewrite could take it off the integers
     parts = _rewrite(net, set())
     # Where one layer of a fork's type has to stay, nothing is gained by replacing the others.
     needed = {part.param.type for part in parts} - STOCK_TYPES
