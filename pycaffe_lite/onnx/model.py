@@ -74,7 +74,7 @@ class Model:
 
     def _node(self, node: onnx.NodeProto) -> Node:
         attributes = {each.name: self._attribute(each) for each in node.attribute}
-        operation = Operation(node.op_type, attributes, len(node.output), self._opset, self._producer)
+        operation = Operation(_operator(node), attributes, len(node.output), self._opset, self._producer)
         return Node(node.name or next(filter(None, node.output)), tuple(node.input), tuple(node.output), operation)
 
     def _attribute(self, attribute: onnx.AttributeProto) -> object:
@@ -150,11 +150,13 @@ def _needed(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
     return nodes[::-1]
 
 
+def _operator(node: onnx.NodeProto) -> str:
+    return node.op_type if node.domain in _OWN_DOMAINS else f"{node.domain}.{node.op_type}"
+
+
 def _refuse_unknown(graph: onnx.GraphProto) -> None:
     known = {*READERS, *CONSTANTS, "Shape", "Size", "If"}
-    used = Counter(
-        node.op_type if node.domain in _OWN_DOMAINS else f"{node.domain}.{node.op_type}" for node in _needed(graph)
-    )
+    used = Counter(map(_operator, _needed(graph)))
     if listed := ", ".join(f"{name} ({count})" for name, count in used.items() if name not in known):
         hint = "Export the network alone, in eval mode and float32, without its post-processing."
         raise CaffeError(f"these operators are not supported: {listed}.", hint=hint)

@@ -12,6 +12,7 @@ from pycaffe_lite.onnx.model import MISFITS, Graph, Model, Node
 from pycaffe_lite.onnx.operators.builder import READERS, Builder
 from pycaffe_lite.onnx.operators.constants import CONSTANTS
 from pycaffe_lite.onnx.operators.operation import Operand, Operation
+from pycaffe_lite.onnx.operators.quantized import read_keeping_grids, weight_steps
 from pycaffe_lite.tensor import Shape
 
 Value = Operand | tuple[Operand, ...]  # the tuple is a sequence of tensors
@@ -30,6 +31,7 @@ class Translation:
         self._folded, self._label = folded, "its inputs"
         self._values: dict[str, Value] = {}
         self._unsupported: dict[str, str] = {}  # why a value has not been made
+        self._steps: dict[str, np.ndarray | None] = {}  # of the constants that were stored as signed bytes
         self._types = {each.name: each.type for each in model.inputs}
         try:
             self.inputs = {name: self._add_input(name, shape) for name, shape in shapes.items()}
@@ -81,8 +83,21 @@ class Translation:
             branch = op.get("then_branch" if operands[0] else "else_branch")
             yield from zip(self._run(branch), [self._types[name] for name in branch.outputs])
             return
-        for i, value in enumerate(self._compute(id(node), op, operands)):
+        if len(node.inputs) > 1:
+            op = op._replace(weight_steps=self._steps.get(node.inputs[1]))
+        results = self._compute(id(node), op, operands)
+        if isinstance(results[0], np.ndarray):
+            self._steps[node.outputs[0]] = self._steps_of(node, operands)
+        for i, value in enumerate(results):
             yield value, value.dtype if isinstance(value, np.ndarray) else op.result_type(i)
+
+    def _steps_of(self, node: Node, operands: list) -> np.ndarray | None:
+        op = node.operation
+        if op.type == "DequantizeLinear":
+            return weight_steps(op, *operands)
+        if op.type in ("Identity", "Transpose") and (steps := self._steps.get(node.inputs[0])) is not None:
+            return steps if op.type == "Identity" else steps.transpose(op.get("perm"))
+        return None
 
     def _compute(self, key: int, op: Operation, operands: list[Value | None]) -> list[Value]:
         if op.type in ("Shape", "Size"):
@@ -92,7 +107,7 @@ class Translation:
         op.require(op.type in READERS or op.type in CONSTANTS, "this operator is not supported.")
         if op.type in _ON_SEQUENCES or any(isinstance(each, str | tuple) for each in operands):
             op.require(op.type in READERS, "it is supported on constants and shapes only, and not on data.")
-            return _listed(READERS[op.type](self.builder, op, *operands))
+            return read_keeping_grids(self.builder, op, operands)
         earlier = self._folded.get(key)
         if earlier is None or any(old is not new for old, new in zip(earlier[0], operands)):
             self._folded[key] = operands, _fold(op, operands)

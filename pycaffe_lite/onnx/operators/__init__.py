@@ -7,6 +7,7 @@ from pycaffe_lite.onnx.operators import (  # noqa: F401
     moving,
     normalization,
     products,
+    quantized,
     recurrent,
     reductions,
     resizing,

@@ -1,11 +1,12 @@
 """The table of operators' readers, and the builder that they add layers to."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from pycaffe_lite.interchange.builder import NetBuilder
+from pycaffe_lite.kernels.geometry import Grid
 from pycaffe_lite.onnx.operators.operation import Operand
 from pycaffe_lite.tensor import Shape
 
@@ -37,6 +38,14 @@ def reshape_dims(changes: Sequence[tuple[Shape, Shape]]) -> list[int]:
     return dims
 
 
+class Levels(NamedTuple):
+    """What a blob of 8-bit integers stands for."""
+
+    source: str  # the values before rounding
+    values: str  # and after
+    grid: Grid
+
+
 class Builder(NetBuilder):
     """Its methods take constants wherever they take blobs."""
 
@@ -44,6 +53,8 @@ class Builder(NetBuilder):
         super().__init__(blob_names=blob_names)
         self._reshaped_from: dict[str, str] = {}
         self.expanded_from: dict[str, Operand] = {}  # Expand is needless before an operator that broadcasts
+        self.grids: dict[str, Grid] = {}  # of the blobs whose values are rounded
+        self.levels: dict[str, Levels] = {}
         self.has_lists = False  # some length follows the data
         self.extra_rows = 0  # added to the lengths that follow the data, to see what depends on them
 

@@ -13,8 +13,14 @@ Operand = str | np.ndarray  # a blob's name, or values that are known while the 
 
 MOST_NUMBERS = 1024  # sizes or axes in one operand
 COMPARISONS = "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"
+MICROSOFT = "com.microsoft."  # the domain of ONNX Runtime's own operators
 _GIVE_BOOLEANS = {*COMPARISONS, "IsNaN", "IsInf"}
 _GIVE_INDICES = {"ArgMax", "ArgMin", "NonMaxSuppression"}
+# The operand whose type the result has, where that is not the first.
+_TYPED_BY = {
+    "Where": 1, "CastLike": 1, "DequantizeLinear": 1, "QuantizeLinear": 2, "QLinearConv": 7, "QLinearMatMul": 7,
+    f"{MICROSOFT}QLinearConcat": 1, f"{MICROSOFT}QGemm": 8,
+}  # fmt: skip
 
 
 class Operation(NamedTuple):
@@ -24,6 +30,7 @@ class Operation(NamedTuple):
     opset: int
     producer: str  # the program that wrote the file
     types: tuple[np.dtype, ...] = ()  # the operands', though every blob holds float32
+    weight_steps: np.ndarray | None = None  # if the second operand is signed bytes times these, which have its axes
 
     def get(self, name: str, default: object = None) -> Any:
         return self.attributes.get(name, default)
@@ -69,7 +76,18 @@ class Operation(NamedTuple):
             return np.dtype(np.int64)
         if self.type == "Cast":
             return helper.tensor_dtype_to_np_dtype(self.get("to"))
-        return self.types[1 if self.type in ("Where", "CastLike") else 0]
+        if self.get("output_dtype"):
+            return helper.tensor_dtype_to_np_dtype(self.get("output_dtype"))
+        index = _TYPED_BY.get(self.type, 0)
+        dtype = self.types[index] if index < len(self.types) else np.dtype(np.float32)  # as for any that is left out
+        return np.dtype(np.uint8) if self.type == "QuantizeLinear" and dtype == np.float32 else dtype
+
+    def weight_scale(self, output_axis: int, gain: float = 1) -> dict[str, list[float]] | None:
+        """A product's `weight_scale_param`, if its weights are quantised with at most one scale for each output."""
+        steps = self.weight_steps
+        if steps is None or steps.size != steps.shape[output_axis]:
+            return None
+        return {"scale": (gain * steps).ravel().tolist()}
 
     @property
     def gives_integers(self) -> bool:

@@ -12,9 +12,11 @@ from pycaffe_lite.onnx.operators.reductions import reduce_axes
 _HEADS_FIRST = 0, 2, 1, 3  # from (batch, tokens, heads, width), and back
 
 
-def _inner_product(s: Builder, x: Operand, weight: np.ndarray, bias: np.ndarray | None = None) -> str:
+def _inner_product(
+    s: Builder, x: Operand, weight: np.ndarray, scales: dict[str, list[float]] | None, bias: np.ndarray | None = None
+) -> str:
     settings = {"num_output": len(weight), "bias_term": bias is not None, "axis": None if len(s.shape(x)) == 2 else -1}
-    return s.add("InnerProduct", x, arrays=given(weight, bias), inner_product=settings)
+    return s.add("InnerProduct", x, arrays=given(weight, bias), inner_product=settings, weight_scale=scales)
 
 
 @reads("Gemm")
@@ -30,16 +32,17 @@ def gemm(s: Builder, op: Operation, a: Operand, b: Operand, addend: Operand | No
     else:
         weight = b if op.get("transB") else b.T
         weight = weight if alpha == 1 else alpha * weight
+        scales = op.weight_scale(0 if op.get("transB") else 1, alpha)
         if isinstance(addend, np.ndarray) and addend.shape in ((len(weight),), (1, len(weight))):
-            return _inner_product(s, a, weight, addend)
-        y = _inner_product(s, a, weight)
+            return _inner_product(s, a, weight, scales, addend)
+        y = _inner_product(s, a, weight, scales)
     return y if addend is None else combine(s, "ADD", y, addend)
 
 
 @reads("MatMul")
 def mat_mul(s: Builder, op: Operation, a: Operand, b: Operand) -> str:
     if not isinstance(b, str) and b.ndim == 2:
-        return _inner_product(s, a, b.T)
+        return _inner_product(s, a, b.T, op.weight_scale(1))
     is_row, is_column = len(s.shape(a)) == 1, len(s.shape(b)) == 1
     y = s.add(
         "MatMul", s.reshape(a, (1, *s.shape(a))) if is_row else a, s.reshape(b, (*s.shape(b), 1)) if is_column else b

@@ -51,7 +51,8 @@ def convolution(s: Builder, op: Operation, x: Operand, weight: Operand, bias: Op
     settings |= {"num_output": len(weight) if is_plain else weight.shape[1] * group, "bias_term": bias is not None}
     settings |= {"group": group if group != 1 else None, "pad_end": after if after != before else None}
     settings["output_pad"] = extra if any(extra) else None
-    return s.add("Convolution" if is_plain else "Deconvolution", x, arrays=given(weight, bias), convolution=settings)
+    kind, scales = ("Convolution", op.weight_scale(0)) if is_plain else ("Deconvolution", None)
+    return s.add(kind, x, arrays=given(weight, bias), convolution=settings, weight_scale=scales)
 
 
 def _pool_images(s: Builder, op: Operation, x: Operand, window: Window, after: Shape) -> str:
