@@ -180,7 +180,8 @@ def test_every_operator_is_in_a_graph_above():
     from pycaffe_lite.onnx.operators.builder import READERS
     from pycaffe_lite.onnx.operators.constants import CONSTANTS
 
-    assert {*READERS, *CONSTANTS} <= {name for body, _ in CASES for name in re.findall(r"= (\w+)", body)}
+    quantized = {name for name, reader in READERS.items() if reader.__module__.endswith(".quantized")}  # tested apart
+    assert {*READERS, *CONSTANTS} - quantized <= {name for body, _ in CASES for name in re.findall(r"= (\w+)", body)}
 
 
 def test_a_pad_may_cut_into_the_pad_at_the_other_end(tmp_path):

@@ -7,6 +7,7 @@ import pycaffe_lite as caffe
 from pycaffe_lite.interchange.comparison import compare
 from pycaffe_lite.interchange.format_table import Written
 from pycaffe_lite.interchange.rewrites.parts import assemble, take_apart
+from pycaffe_lite.onnx.operators.builder import READERS
 from tests.helpers import net_of, randomize
 from tests.interchange.test_quantization import PRODUCTS, TEXT, pictures
 from tests.onnx.graphs import layer_types, model_of, noise, on_net, on_runtime, onnx, runtime, saved
@@ -107,6 +108,9 @@ def test_the_runtimes_own_quantised_models_run_on_integers(tmp_path, form, data,
     np.testing.assert_allclose(on_net(net, x), on_runtime(path, x), atol=1.01 / 255)
     assert integer_products(net) == 4
     assert "Function" not in layer_types(net)
+    if (form, data) == ("QOperator", "QUInt8"):
+        used = {node.op_type for node in onnx.load(path).graph.node}
+        assert {name.rpartition(".")[2] for name in READERS if "QLinear" in name or "QGemm" in name} <= used
 
 
 def with_types(body, folder, opset=19, shape="N,4,6,8"):
@@ -132,7 +136,7 @@ def weights(shape, scale, zero, axis=0):
     [
         (ROUNDED + weights((2, 4, 3, 3), [0.01, 0.004], "I([0, 0])") + "y = Conv(r, w, ~(2))", 1),
         (ROUNDED + weights((2, 8), [0.01, 0.004], "I([0, 0])") + "t = Transpose(w)  y = MatMul(r, t)", 1),
-        (ROUNDED + weights((2, 8), [0.01, 0.02], "I([0, 0])") + "t = Slice(r, `[0]`, `[2]`, `[3]`) y = MatMul(t, w)", 0),
+        (ROUNDED + weights((8, 2), [0.01, 0.02] * 4, f"I({[0] * 8})") + "y = MatMul(r, w)", 0),
         (ROUNDED + weights((2, 4, 3, 3), 0.004, "U(30)") + "y = Conv(r, w)", 0),
         (ROUNDED + weights((4, 2, 3, 3), 0.01, "I(0)") + "y = ConvTranspose(r, w)", 0),
         ("q = QuantizeLinear(x, `0.02`)  y = DequantizeLinear(q, `0.02`)", 0),
@@ -149,6 +153,14 @@ def test_other_spellings_match_the_runtime(tmp_path, body, products):
     net = caffe.load(path)
     np.testing.assert_allclose(on_net(net, x), on_runtime(path, x), atol=2e-5)
     assert integer_products(net) == products
+
+
+def test_float_weights_between_rounded_blobs_stay_as_they_are(tmp_path):
+    """ONNX Runtime quantises such weights by itself, if it recognises the pattern."""
+    body = ROUNDED + "c = Conv(r, ~(2,4,3,3), ~(2))  p = QuantizeLinear(c, `0.1`)  y = DequantizeLinear(p, `0.1`)"
+    net, x = caffe.load(with_types(body, tmp_path)), noise(20, 4, 6, 8)
+    caffe.convert(net, output=(path := tmp_path / "q.onnx"))
+    assert np.mean(runtime.InferenceSession(path).run(None, {"x": x})[0] != on_net(net, x)) < 0.002
 
 
 def test_a_fixed_batch_can_be_changed(tmp_path):
