@@ -58,7 +58,7 @@ def compare(net: Net, written: Written, tolerance: float) -> float:
 
 def _after_choices(net: Net) -> set[str]:
     names: set[str] = set()
-    for layer in net.layers:
+    for layer in (node.layer for node in net.plan.nodes):
         if layer.type in CHOOSERS or not names.isdisjoint(layer.param.bottom):
             names.update(layer.param.top)
     return names

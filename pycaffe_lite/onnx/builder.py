@@ -10,6 +10,7 @@ from onnx import GraphProto, NodeProto, TensorProto, helper, numpy_helper
 
 from pycaffe_lite.blob import Blob
 from pycaffe_lite.interchange.rewrites.names import Names
+from pycaffe_lite.kernels.geometry import Grid
 from pycaffe_lite.layers.base import Layer
 from pycaffe_lite.layers.elementwise import Placed
 from pycaffe_lite.tensor import Shape
@@ -43,9 +44,10 @@ def writes(*types: str) -> Callable[[Function], Function]:
 class Graph:
     """`graph.Add(x, 1.0)` adds a node and returns its output's name. An input that is no name becomes a constant."""
 
-    def __init__(self, names: Names, batch: int, doubled: dict[Blob, Shape]) -> None:
+    def __init__(self, names: Names, batch: int, doubled: dict[Blob, Shape], grids: dict[Blob, Grid]) -> None:
         self.names, self.batch = names, batch
         self.doubled = doubled  # each blob's shape at twice the batch
+        self.grids = grids  # of the blobs whose values are rounded
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []
         self.scope = ""

@@ -26,7 +26,7 @@ from pycaffe_lite.layers.reshaping import DarknetReorg, ShuffleChannel
 from pycaffe_lite.layers.resizing import Resample
 from pycaffe_lite.layers.scale import Scale
 from pycaffe_lite.onnx.builder import WRITERS, Graph, Node, writes
-from pycaffe_lite.onnx.write_quantized import on_grid, product_weights
+from pycaffe_lite.onnx.write_quantized import on_grid, product_input, product_weights
 from pycaffe_lite.tensor import Shape
 
 LOWEST = float(np.finfo(np.float32).min)
@@ -99,7 +99,7 @@ def _slide(
 def convolution(g: Graph, node: Node[Convolution], *xs: str) -> list[str]:
     operator = g.ConvTranspose if node.layer.type == "Deconvolution" else g.Conv
     weights = product_weights(g, node.layer)
-    return [_slide(g, node, operator, x, *weights, group=node.layer.groups) for x in xs]
+    return [_slide(g, node, operator, product_input(g, node, x), *weights, group=node.layer.groups) for x in xs]
 
 
 @writes("Im2col")
@@ -116,7 +116,8 @@ def inner_product(g: Graph, node: Node[InnerProduct], x: str) -> str:
     if (axis, len(blob.shape)) != (1, 2):
         x = g.Flatten(x, axis=axis)
         x = on_grid(g, x, node.layer.input_grid) if node.layer.input_grid else x
-    y = g.Gemm(x, *product_weights(g, node.layer, int(param.transpose)), transB=int(not param.transpose))
+    weights = product_weights(g, node.layer, output_axis=int(param.transpose))
+    y = g.Gemm(product_input(g, node, x), *weights, transB=int(not param.transpose))
     return y if axis == 1 else g.shaped_as(y, node.top[0])
 
 

@@ -26,6 +26,11 @@ def fake_quantize(g: Graph, node: Node[FakeQuantize], x: str) -> str:
     return on_grid(g, x, grid, clips=(grid.low, grid.high) != (0, 255))
 
 
+def product_input(g: Graph, node: Node[Product], x: str) -> str:
+    """ONNX Runtime rounds float weights that it finds between two pairs. A node that changes nothing prevents that."""
+    return g.Max(x) if node.bottom[0] in g.grids and not node.layer.input_grid else x
+
+
 def product_weights(g: Graph, layer: Product, output_axis: int = 0) -> list[str]:
     """Its weights and any bias, as integers if it multiplies those."""
     if not layer.input_grid:

@@ -35,9 +35,8 @@ def _to_onnx(net: Net, open_batch: bool) -> onnx.ModelProto:
     if (size := 4 * sum(blob.count for node in nodes for blob in node.layer.blobs)) > MAX_WEIGHT_BYTES:
         raise CaffeError(f"the weights take {size:,} bytes, and the limit for ONNX is {MAX_WEIGHT_BYTES:,}.")
     batch = next((size for name in net.inputs for size in net.blobs[name].shape), 0)
-    graph = Graph(Names(net.blobs), batch, _other_shapes(net, open_batch))
+    graph = Graph(Names(net.blobs), batch, _other_shapes(net, open_batch), find_grids(nodes))
     last_writers = {blob.name: node for node in nodes for blob in node.top}
-    grids = find_grids(nodes)
     values: dict[Blob, str] = {}
     inputs, refusals = [], []
     for node in nodes:
@@ -55,8 +54,8 @@ def _to_onnx(net: Net, open_batch: bool) -> onnx.ModelProto:
             results = [""] * len(node.top)
         for blob, value in zip(node.top, [results] if isinstance(results, str) else results):
             takes_name = last_writers[blob.name] is node and blob.name not in net.inputs
-            if takes_name and blob in grids and node.layer.type not in ("FakeQuantize", "Split"):
-                value = on_grid(graph, value, grids[blob])
+            if takes_name and blob in graph.grids and node.layer.type not in ("FakeQuantize", "Split"):
+                value = on_grid(graph, value, graph.grids[blob])
             values[blob] = blob.name if takes_name and _rename(graph.nodes[first:], value, blob.name) else value
     if refusals:
         raise CaffeError("\n  ".join(["these layers cannot be written as ONNX:", *refusals]))

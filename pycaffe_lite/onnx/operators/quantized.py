@@ -121,7 +121,7 @@ def read_keeping_grids(s: Builder, op: Operation, operands: list) -> list:
         if op.type == "Clip" and (grid := _clipped(op, levels[0].grid, *operands[1:])):
             return [_quantize(s, levels[0].source, grid, op.types[0])]
     result = READERS[op.type](s, op, *operands)
-    results = result if isinstance(result, list) else [result]
+    results: list = result if isinstance(result, list) else [result]
     if op.type in _MOVERS and len({s.grids.get(name) for name in blobs}) == 1 and blobs[0] in s.grids:
         s.grids.update(dict.fromkeys(results, s.grids[blobs[0]]))
     return results
@@ -148,7 +148,9 @@ class _QLinear:
 
     def input(self, first: int) -> Operand:
         """The operand at this index, by the scale and the zero point that follow it."""
-        return _dequantize(self.builder, self.op, self.op.types[first], *self._take(first, 3))
+        x, scale, zero = self._take(first, 3)
+        self.op.require(np.size(scale) == np.size(zero) == 1, "only weights can have more than one scale.")
+        return _dequantize(self.builder, self.op, self.op.types[first], x, scale, zero)
 
     def weights(self, axis: int) -> Operand:
         """A product's second factor, whose outputs lie along `axis`."""
@@ -160,14 +162,14 @@ class _QLinear:
 
     def bias(self, index: int) -> np.ndarray | None:
         """It counts steps of the product's sums."""
-        bias, x_scale, weight_scale = (self.operands.get(i) for i in (index, 1, 4))
-        if bias is None:
+        if (bias := self.operands.get(index)) is None:
             return None
+        _, x_scale, _, _, weight_scale = self._take(0, 5)
         return self.op.known(bias, "bias").astype(np.float32) * (np.ravel(x_scale) * np.ravel(weight_scale))
 
-    def run(self, name: str, *inputs: Operand | None, **changes: object) -> str:
+    def run(self, name: str, *inputs: Operand | None) -> str:
         floats = (np.dtype(np.float32),) * len(inputs)
-        op = self.op._replace(type=name, types=floats, weight_steps=self.weight_steps, **changes)
+        op = self.op._replace(type=name, types=floats, weight_steps=self.weight_steps)
         return self.builder.blob(read_keeping_grids(self.builder, op, list(inputs))[0])
 
     def output(self, y: str, first: int) -> str:
@@ -183,7 +185,6 @@ def convolution(s: Builder, op: Operation, *operands: Operand | None) -> str:
 
 @reads("QLinearMatMul")
 def mat_mul(s: Builder, op: Operation, *operands: Operand | None) -> str:
-    op.require(np.size(operands[1]) == 1, "a scale for each row of its first operand is not supported.")
     node = _QLinear(s, op, operands)
     return node.output(node.run("MatMul", node.input(0), node.weights(axis=-1)), 6)
 
@@ -191,8 +192,8 @@ def mat_mul(s: Builder, op: Operation, *operands: Operand | None) -> str:
 @reads(f"{MICROSOFT}QGemm")
 def gemm(s: Builder, op: Operation, *operands: Operand | None) -> str:
     """Its alpha scales the bias too, and without a scale for its output it gives floats."""
-    node, attributes = _QLinear(s, op, operands), op.attributes | {"beta": op.get("alpha", 1)}
-    y = node.run("Gemm", node.input(0), node.weights(0 if op.get("transB") else 1), node.bias(6), attributes=attributes)
+    node = _QLinear(s, op._replace(attributes=op.attributes | {"beta": op.get("alpha", 1)}), operands)
+    y = node.run("Gemm", node.input(0), node.weights(0 if op.get("transB") else 1), node.bias(6))
     return y if node.operands.get(7) is None else node.output(y, 7)
 
 
@@ -211,8 +212,8 @@ def binary(s: Builder, op: Operation, *operands: Operand | None) -> str:
 )
 def unary(s: Builder, op: Operation, *operands: Operand | None) -> str:
     op.require_defaults(channels_last=0)
-    node = _QLinear(s, op, operands)
-    return node.output(node.run(_float_name(op), node.input(0), opset=op.get("opset", op.opset)), 3)
+    node = _QLinear(s, op._replace(opset=op.get("opset", op.opset)), operands)
+    return node.output(node.run(_float_name(op), node.input(0)), 3)
 
 
 @reads(f"{MICROSOFT}QLinearConcat")
