@@ -161,7 +161,7 @@ def command(net, rng, tmp_path, monkeypatch):
     return ["quantize", "net.prototxt", "net.caffemodel", "--calibrate", "pictures", "--mean", "128", "--scale", "1/64"]
 
 
-@pytest.mark.parametrize("names", [["q.prototxt", "q.caffemodel"]])
+@pytest.mark.parametrize("names", [["q.prototxt", "q.caffemodel"], ["q.onnx"], ["q.param", "q.bin"]])
 def test_the_command_writes_a_model_that_runs_on_integers(command, net, rng, capsys, names):
     assert main([*command, "--output", names[0]]) == 0
     printed = capsys.readouterr().out

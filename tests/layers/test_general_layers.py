@@ -136,6 +136,15 @@ def test_a_last_window_that_starts_in_the_pad(keeps, want):
     assert net.forward(**inputs)["y"].ravel().tolist() == want
 
 
+def test_fake_quantize_rounds_halves_to_even_and_passes_gradients_within_its_range():
+    settings = "fake_quantize_param { scale: 0.5 zero_point: 3 lowest: 1 highest: 9 }"
+    net = net_of(
+        "force_backward: true " + inputs_text(x=(1, 6)) + layer_text("y", "FakeQuantize", "x", settings=settings)
+    )
+    assert net.forward(x=np.array([[0.25, 0.75, -0.8, 2.9, -1.3, 40]]))["y"].tolist() == [[0, 1, -1, 3, -1, 3]]
+    assert net.backward(y=np.full((1, 6), 2))["x"].tolist() == [[2, 2, 2, 2, 0, 0]]
+
+
 def test_quantize_rounds_halves_away_from_zero_and_saturates():
     net, inputs = build("Quantize", "quantize_param { scale: 2 }", np.array([[0.25, -0.25, 0.75, 1.25, 0.2, -99, 0]]))
     assert net.forward(**inputs)["y"].tolist() == [[1, -1, 2, 3, 0, -127, 0]]

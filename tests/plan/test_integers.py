@@ -1,5 +1,7 @@
 """Random quantised nets against float64. Their steps are powers of two, so the two must agree exactly."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -134,3 +136,19 @@ def test_blobs_between_quantised_products_are_bytes_unless_they_are_kept():
     assert not bytes_among()
     first, *_ = bytes_among(keep=[])
     assert first not in bytes_among(keep=[first])
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_pass_in_two_parts_and_another_batch_give_the_same(seed):
+    case, net = built(seed, keep=[])
+    x, last = case.values["x"], case.ready[-1]
+    want = net.blobs[last].data.copy()
+    net.blobs["x"].reshape(3 * len(x), *x.shape[1:])
+    np.testing.assert_array_equal(net.forward(x=np.concatenate([x] * 3))[last], np.concatenate([want] * 3))
+    for options in {}, {"keep": case.ready}:
+        _, net = built(seed, **options)
+        for end, start in itertools.pairwise(net.layer_dict):
+            if not options or (end in case.ready and end.startswith("FakeQuantize")):
+                net.forward(x=np.zeros_like(x))
+                net.forward(end=end, x=x)
+                np.testing.assert_array_equal(net.forward(start=start)[last], want)

@@ -60,6 +60,8 @@ def test_a_forked_child_can_run_kernels():
 
 @pytest.mark.parametrize(("lanes", "layer", "threads"), [(4, "workqueue", 1), (8, "omp", 5), (16, "tbb", 16)])
 def test_kernels_pass_at_every_width_thread_count_and_threading_layer(lanes, layer, threads):
-    files = [f"tests/kernels/cpu/test_{name}_kernels.py" for name in ("convolution", "elementwise", "pooling")]
+    files = [
+        f"tests/kernels/cpu/test_{name}_kernels.py" for name in ("convolution", "elementwise", "integer", "pooling")
+    ]
     settings = {"PYCAFFE_LITE_LANES": str(lanes), "NUMBA_THREADING_LAYER": layer, "NUMBA_NUM_THREADS": str(threads)}
     run("-m", "pytest", "-q", "-x", "-p", "no:cacheprovider", *files, **settings)

@@ -13,6 +13,7 @@ from pycaffe_lite.cli import main
 from pycaffe_lite.kernels import devices
 from pycaffe_lite.kernels.cuda.device import Device, Tile
 from pycaffe_lite.kernels.cuda.simulator import Simulator
+from tests.helpers import inputs_text, layer_text, net_of, randomize
 from tests.kernels.cuda.small_solver import FILLED, small_solver, trained, weights_of
 from tools.check_gpu import SMALL_CASES, convolution, kernel_error, products
 
@@ -140,3 +141,19 @@ def test_the_time_command_runs_on_the_gpu(tmp_path):
     path.write_text('input: "x" input_shape { dim: 2 } layer { name: "y" type: "TanH" bottom: "x" top: "y" }')
     assert main(["time", "--model", str(path), "--gpu", "0", "--iterations", "1"]) == 0
     assert kernels.gpu
+
+
+def test_a_quantised_net_gives_in_floats_what_the_cpu_gives_in_integers(rng):
+    settings = "convolution_param { num_output: 3 kernel_size: 2 }"
+    text = inputs_text(x=(1, 2, 5, 5)) + layer_text("a", "Convolution", "x", settings=settings)
+    text += layer_text("pool", "Pooling", "a", settings="pooling_param { kernel_size: 2 }")
+    net = net_of(
+        text + layer_text("y", "InnerProduct", "pool", settings="inner_product_param { num_output: 4 }"), keep=[]
+    )
+    randomize(net, rng)
+    quantized = caffe.quantize(net, x := rng.standard_normal((1, 2, 5, 5), np.float32))
+    want = quantized.forward(x=x)["y"].copy()
+    for choose_mode in caffe.set_mode_gpu, caffe.set_mode_cpu:
+        choose_mode()
+        quantized.forward(x=x / 2)
+        assert_allclose(quantized.forward(x=x)["y"], want, atol=1e-5)
