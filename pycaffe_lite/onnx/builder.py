@@ -44,10 +44,10 @@ def writes(*types: str) -> Callable[[Function], Function]:
 class Graph:
     """`graph.Add(x, 1.0)` adds a node and returns its output's name. An input that is no name becomes a constant."""
 
-    def __init__(self, names: Names, batch: int, doubled: dict[Blob, Shape], grids: dict[Blob, Grid]) -> None:
+    def __init__(self, names: Names, batch: int, doubled: dict[Blob, Shape]) -> None:
         self.names, self.batch = names, batch
         self.doubled = doubled  # each blob's shape at twice the batch
-        self.grids = grids  # of the blobs whose values are rounded
+        self.grids: dict[Blob, Grid] = {}  # of the blobs whose values are rounded
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []
         self.scope = ""

@@ -35,7 +35,8 @@ def _to_onnx(net: Net, open_batch: bool) -> onnx.ModelProto:
     if (size := 4 * sum(blob.count for node in nodes for blob in node.layer.blobs)) > MAX_WEIGHT_BYTES:
         raise CaffeError(f"the weights take {size:,} bytes, and the limit for ONNX is {MAX_WEIGHT_BYTES:,}.")
     batch = next((size for name in net.inputs for size in net.blobs[name].shape), 0)
-    graph = Graph(Names(net.blobs), batch, _other_shapes(net, open_batch), find_grids(nodes))
+    graph = Graph(Names(net.blobs), batch, _other_shapes(net, open_batch))
+    graph.grids = find_grids(nodes)
     last_writers = {blob.name: node for node in nodes for blob in node.top}
     values: dict[Blob, str] = {}
     inputs, refusals = [], []
