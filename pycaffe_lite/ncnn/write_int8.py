@@ -25,6 +25,7 @@ def _with_scalar(operation: str, value: float) -> tuple[str, Settings]:
 @writes("FakeQuantize Quantize")
 def rounding(out: Listing, layer: FakeQuantize | Quantize) -> str:
     """In float lines, which are dropped again if only int8 lines need the result."""
+    assert layer.grid
     step, zero, low, high = layer.grid
     limits = float(low - zero), float(high - zero)
     to_level: list[tuple[str, Settings]] = [("Clip", dict(enumerate(limits))), ("UnaryOp", {0: ROUND})]
@@ -71,12 +72,12 @@ def product_line(
     scale = out.unrounded[source].scale if source in out.unrounded else 1 / grid.step
     gains = steps * grid.step * scale  # what ncnn multiplies a sum by, once it has divided it by the input's scale
     if not isinstance(layer, Filtering) or layer.groups == 1:
-        return _int8_line(out, kind, x, settings | {8: 2}, levels, gains, bias, scale)
+        return _int8_line(out, kind, x, {**settings, 8: 2}, levels, gains, bias, scale)
     by_group = gains.reshape(layer.groups, -1)
     if (by_group == by_group[:, :1]).all():
-        return _int8_line(out, kind, x, settings | {8: 1}, levels, by_group[:, 0], bias, scale)
+        return _int8_line(out, kind, x, {**settings, 8: 1}, levels, by_group[:, 0], bias, scale)
     # ncnn has one scale for each group, so each output gets its own from a Scale.
-    y = _int8_line(out, kind, x, settings | {5: 0, 8: 1}, levels, np.ones(len(by_group)), [], scale)
+    y = _int8_line(out, kind, x, {**settings, 5: 0, 8: 1}, levels, np.ones(len(by_group)), [], scale)
     return out.add("Scale", y, {0: layer.outputs, 1: len(bias)}, gains, *bias)
 
 

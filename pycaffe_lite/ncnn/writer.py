@@ -6,6 +6,7 @@ from pathlib import Path
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats.atomic import atomic_write
 from pycaffe_lite.interchange.rewrites.folding import fold_batchnorm
+from pycaffe_lite.interchange.rewrites.parts import is_quantized
 from pycaffe_lite.layers.weighted import Product
 from pycaffe_lite.ncnn import (  # noqa: F401 (they fill WRITERS)
     write_detection,
@@ -31,7 +32,7 @@ def write_ncnn(net: Net, param_path: PathLike, *, half: bool = False) -> None:
     path = Path(param_path)
     if path.suffix.lower() != ".param":
         raise CaffeError("the name of an ncnn graph must end in .param.", where=path)
-    if any(layer.param.HasField("weight_scale_param") for layer in net.layers):
+    if is_quantized(net):
         net = fold_batchnorm(net, only_quantized=True)  # an int8 line has its own gains and biases
     net.reshape()
     listing = _translate(net, half)

@@ -35,5 +35,9 @@ def assemble(name: str, parts: list[LayerAndWeights], keep: list[str] | None = N
     return net
 
 
+def is_quantized(net: Net) -> bool:
+    return any(node.layer.param.HasField("weight_scale_param") for node in net.plan.nodes)
+
+
 def copy_of(net: Net) -> Net:
     return assemble(net.name, [part for _, part in take_apart(net) if part])

@@ -1,7 +1,7 @@
 """Rewriting a net in the layers of BVLC Caffe 1.0, which every Caffe and chip toolchain reads."""
 
 from pycaffe_lite.interchange.builder import LayerAndWeights, NetBuilder
-from pycaffe_lite.interchange.rewrites.parts import take_apart
+from pycaffe_lite.interchange.rewrites.parts import is_quantized, take_apart
 from pycaffe_lite.interchange.rewrites.stock_rewrites import REWRITES
 from pycaffe_lite.net import Net
 from pycaffe_lite.proto.caffe_pb2 import LayerParameter
@@ -35,7 +35,7 @@ def is_stock(param: LayerParameter) -> bool:
 
 def to_stock(net: Net) -> list[LayerAndWeights]:
     """The net's layers, for its present image size. Those that stock layers cannot express are left as they are."""
-    if any(layer.param.HasField("weight_scale_param") for layer in net.layers):
+    if is_quantized(net):
         return _rewrite(net, set(REWRITES))  # no other Caffe runs it, and a rewrite could take it off the integers
     parts = _rewrite(net, set())
     # Where one layer of a fork's type has to stay, nothing is gained by replacing the others.
