@@ -8,6 +8,7 @@ import numpy as np
 
 from pycaffe_lite.darknet.cfg import Section
 from pycaffe_lite.darknet.files import class_of, read_boxes
+from pycaffe_lite.darknet.keys import refuse_in_training
 from pycaffe_lite.data.batches import Draw, generator, permutation
 from pycaffe_lite.data.images import read_image
 from pycaffe_lite.data.prefetch import map_batch
@@ -115,13 +116,13 @@ class DetectionBatches(Batches):
         self.most = head.size("max", 200)
         check_fits(5 * self.most * shape[0], f"{head.where('max')}: max={self.most} boxes a picture")
         super().__init__(pictures, options, shape, (self.most, 5))
-        self.boxes = [read_boxes(picture, head.size("classes", 20)) for picture in pictures]
+        self.boxes = read_boxes(pictures, head.size("classes", 20))
         self.jitter, self.zoom, self.letterbox = head.real("jitter", 0.2), _factor_limit(head, "resize"), letterbox
         head.require(0 <= self.jitter < 0.5, "jitter must be at least 0, and below 0.5.", "jitter")
         self.mosaic, self.step = options.flag("mosaic"), options.size("resize_step", 32)
         self.size_factor = 1.4 if head.real("random", 0) == 1 else max(1, head.real("random", 0))
         self.passes_a_size = RESIZE_EVERY * options.size("subdivisions", 1)
-        options.read.update(("angle", "aspect"))  # Darknet's detectors take no notice of them either
+        options.read.update(("angle", "aspect", "label_smooth_eps"))  # Darknet's detectors ignore them in [net] too
 
     def size(self, seed: int, index: int) -> Shape:
         if self.size_factor == 1:
@@ -177,6 +178,8 @@ class ClassificationBatches(Batches):
 
     def __init__(self, pictures: list[Path], options: Section, shape: Shape, names: list[str]) -> None:
         super().__init__(pictures, options, shape, ())
+        for key in "mosaic", "random":
+            refuse_in_training(options, key, 0)
         self.labels = [class_of(picture, names) for picture in pictures]
         ratios = {"min_crop": options.real("min_ratio", 1), "max_crop": options.real("max_ratio", 2)}
         self.sides = sorted(options.size(key, int(ratio * shape[3])) for key, ratio in ratios.items())

@@ -55,6 +55,9 @@ class Builder:
         self.sections: list[Section] = []
         self.shapes: dict[int, Shape] = {}  # of a sample of each section's output; -1 is the net's input
         self.stored: list[list[Stored]] = []  # by section
+        self.class_filters: dict[int, int] = {}  # section -> how many of its filters each class has
+        self.held_until: dict[str, int] = {}  # layer -> the iteration before which it gets no gradient
+        self._first_gradient, self._keeps_statistics = 0, False
         self.section, self.name, self.rate = options, "data", 1.0
         self._first = 0  # the section's first layer
 
@@ -69,7 +72,10 @@ class Builder:
         self._builder.add_named("Input", "data", [], list(shapes), input_param=settings)
         self.shapes[-1] = shapes["data"][1:]
 
-    def start(self, section: Section, frozen: bool) -> None:
+    def start(self, section: Section, stops: list[int]) -> None:
+        """`stops` are the values of `stopbackward` from this section on. 1 is for ever, as any is for pjreddie."""
+        frozen = any(stops) if self.pjreddie else 1 in stops
+        self._first_gradient, self._keeps_statistics = max(stops), not self.pjreddie and 1 in stops[1:]
         self.section, self.name, self._first = section, f"layer{len(self.sections)}", len(self._builder.layers)
         self._builder.origin, rate = section.where(), section.real("learning_rate", 1)
         self.rate = 0 if frozen else rate
@@ -153,6 +159,8 @@ class Builder:
             layer.param.add(
                 name=f"{owner or layer.name}.{i}", lr_mult=rate, decay_mult=bool(rate and (decay or is_adam))
             )
+        if self.rate and self._first_gradient:
+            self.held_until[layer.name] = self._first_gradient
         return layer.name
 
     def store(self, layer: str, *blobs: int, form: str = "") -> None:
@@ -161,6 +169,8 @@ class Builder:
     def normalization(self, blob: str, owner: str = "") -> tuple[str, str]:
         """Its top and its name. Its blobs are the mean, variance, count of passes, gain and bias."""
         training = {"moving_average_fraction": 0.99, "unbiased": True} if self.training else {}
+        if self._keeps_statistics:
+            training = {"use_global_stats": True}
         top = self.add("BatchNorm", blob, in_place=True, scale_bias=True, **training)
         return top, self.learn(None, None, None, False, False, owner=owner)
 

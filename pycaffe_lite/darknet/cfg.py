@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pycaffe_lite.errors import CaffeError, did_you_mean
 from pycaffe_lite.formats.text import read_text
+from pycaffe_lite.support.log import warn_once
 from pycaffe_lite.support.paths import PathLike
 
 MAX_CHARACTERS = 1 << 20
@@ -96,6 +97,9 @@ def _parse(path: PathLike, what: str) -> list[Section]:
             sections.append(Section(ALIASES.get(heading[1], heading[1]), Path(path), number))
         elif bare and bare[0] not in "#;":
             key, equals, value = (part.strip() for part in (bare if sections[-1].kind else line).partition("="))
+            if not equals and sections[-1].kind and not bare.startswith("["):
+                warn_once(f"{path}:{number}: as in Darknet, {line[:60]!r} is skipped, since it is not key=value.")
+                continue
             if not equals:
                 message = f"{line[:60]!r} is neither a [section] nor key=value, so this is not a {what} file's line."
                 raise CaffeError(message, where=f"{path}:{number}", hint="A comment starts with #.")

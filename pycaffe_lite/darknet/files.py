@@ -1,6 +1,7 @@
 """What a Darknet .data file leads to: lists of pictures, class names, and label files."""
 
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -9,11 +10,19 @@ from pycaffe_lite.darknet.cfg import read_data
 from pycaffe_lite.data.lists import find_listed, numbered_lines
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats.text import read_text
-from pycaffe_lite.support.log import logger
+from pycaffe_lite.support.log import warn_once
 from pycaffe_lite.support.paths import PathLike
 
 _PICTURE_FOLDERS = "images", "JPEGImages", "raw"
 _ROUNDING = 1e-3  # labelling tools overshoot the edge by this much
+# A word is a run of digits or of letters, and a capital after a small letter starts another.
+_WORD_EDGE = r"(?:(?<![^\W_])|(?![^\W_])|(?<=\d)(?!\d)|(?<!\d)(?=\d)|(?<=[a-z])(?=[A-Z]))"
+
+
+def _spellings(value: str) -> list[str]:
+    """A path as it is written, and then without a comment, quotes, a shell's escapes and Windows' separators."""
+    bare = re.sub(r"\s+[#;].*", "", value).strip("\"'")
+    return [value, bare, os.path.expanduser(bare.replace("\\ ", " ").replace("\\", "/"))]
 
 
 class DataFile:
@@ -21,6 +30,7 @@ class DataFile:
 
     def __init__(self, path: PathLike) -> None:
         self.options, self.folder = read_data(path), Path(path).parent
+        self.options.require("tree" not in self.options, "a tree of classes is not supported.", "tree")
 
     def _find(self, name: str, folders: list[Path], what: str, where: str) -> Path:
         try:
@@ -30,16 +40,35 @@ class DataFile:
             raise
 
     def file(self, key: str) -> Path:
-        name = self.options.text(key)
-        beside = self.folder / Path(name.replace("\\", "/")).name  # such as data/train.txt beside data/obj.data
-        if beside.is_file() and not os.path.exists(name) and not os.path.exists(self.folder / name):
-            return beside
-        return self._find(name, [self.folder], f"the {key} file", self.options.where(key))
+        names = _spellings(self.options.text(key))
+        beside = self.folder / Path(names[-1]).name  # such as data/train.txt beside data/obj.data
+        for path in filter(os.path.isfile, [*self._places(names), beside]):
+            return path
+        return self._find(names[-1], [self.folder], f"the {key} file", self.options.where(key))
+
+    def _places(self, names: list[str]) -> list[Path]:
+        return [folder / name for name in names for folder in (Path(), self.folder)]
+
+    def _list_folders(self, path: Path) -> list[Path]:
+        return [path.parent, self.folder, self.folder.resolve().parent]
 
     def pictures(self, key: str) -> list[Path]:
         path = self.file(key)
-        folders = [path.parent, self.folder, self.folder.resolve().parent]
+        folders = self._list_folders(path)
         return [self._find(name, folders, "picture", f"{path}:{number}") for number, name in numbered_lines(path)]
+
+    def difficult(self, count: int, classes: int) -> list[np.ndarray] | None:
+        """For each of the `count` valid pictures, the boxes that need not be found. Only their label files exist."""
+        if "difficult" not in self.options:
+            return None
+        path = self.file("difficult")
+        folders, pictures = [Path(), *self._list_folders(path)], []
+        for _, name in numbered_lines(path):
+            places = [folder / name.replace("\\", "/") for folder in folders]
+            pictures.append(next((each for each in places if any(map(os.path.isfile, _label_files(each)))), places[0]))
+        if len(pictures) != count:
+            raise CaffeError(f"it has {len(pictures)} lines, and the valid list has {count}.", where=path)
+        return read_boxes(pictures, classes)
 
     def names(self, classes: int) -> list[str]:
         """Checks that the file agrees with the net's `classes`."""
@@ -56,8 +85,12 @@ class DataFile:
     @property
     def backup(self) -> Path:
         """The working directory's, if that exists, and otherwise one beside the .data file."""
-        name = self.options.text("backup", "backup")
-        return Path(name) if os.path.isdir(name) else self.folder / name
+        names = _spellings(self.options.text("backup", "backup"))
+        for path in filter(os.path.isdir, self._places(names)):
+            return path
+        is_foreign = os.name != "nt" and re.match("[A-Za-z]:/", names[-1])
+        self.options.require(not is_foreign, f"backup={names[0]} is on a Windows drive.", "backup")
+        return self.folder / names[-1]
 
 
 def _label_files(picture: Path) -> list[Path]:
@@ -91,12 +124,11 @@ def _read_labels(path: Path, classes: int) -> np.ndarray:
         if width and height:
             rows.append((x, y, width, height, label))
         else:
-            logger.warning(f"{where}: a box of no size is left out.")
+            warn_once(f"{where}: a box of no size is left out.")
     return np.array(rows, np.float32).reshape(-1, 5)
 
 
-def read_boxes(picture: Path, classes: int) -> np.ndarray:
-    """Rows of x, y, width, height and class."""
+def _picture_boxes(picture: Path, classes: int) -> np.ndarray:
     candidates = _label_files(picture)
     for path in filter(os.path.isfile, candidates):
         return _read_labels(path, classes)
@@ -104,13 +136,46 @@ def read_boxes(picture: Path, classes: int) -> np.ndarray:
     raise CaffeError("this picture has no label file.", where=picture, hint=hint)
 
 
+def read_boxes(pictures: list[Path], classes: int) -> list[np.ndarray]:
+    """Each picture's rows of x, y, width, height and class. One error lists every bad label file."""
+    boxes, errors = [], {}
+    for picture in pictures:
+        try:
+            boxes.append(_picture_boxes(picture, classes))
+        except CaffeError as error:
+            errors[error.where] = error
+    if len(errors) > 1:
+        listed = "\n".join(map(str, errors.values()))
+        raise CaffeError(f"{len(errors)} label files are missing or wrong:\n{listed}")
+    if errors:
+        raise errors.popitem()[1]
+    return boxes
+
+
+def _longest(found: list[str]) -> list[str]:
+    return [name for name in found if not any(name in other for other in found if other != name)]
+
+
+def _named_as_words(text: str, names: list[str]) -> list[str]:
+    """Plurals count."""
+    inside = (name for name in names if name in text)
+    return _longest([name for name in inside if re.search(f"{_WORD_EDGE}{re.escape(name)}(e?s)?{_WORD_EDGE}", text)])
+
+
 def class_of(picture: Path, names: list[str]) -> int:
-    """The class whose name is in the path. The nearest part of the path that has any decides, and in it the longest."""
-    for part in reversed(picture.with_suffix("").parts):
-        found = [name for name in names if name in part]
-        found = [name for name in found if not any(name in other for other in found if other != name)]
+    """The class whose name is a word of the path, in the nearest part that has any. Failing that, part of a word."""
+    path, folder = picture.with_suffix(""), picture.parent.name
+    found = next(filter(None, (_named_as_words(part, names) for part in reversed(path.parts))), [])
+    if folder in names:
+        # A number in a file's name is most likely its serial number.
+        found = [folder] if folder in found else [folder, *(name for name in found if not name.isdigit())]
+    if not found:
+        found = _longest([name for name in names if name in str(path)])
         if len(found) == 1:
-            return names.index(found[0])
-        if found:
-            raise CaffeError(f"this path names several classes: {', '.join(found)}.", where=picture)
-    raise CaffeError("this path holds no class's name.", where=picture, hint="Put it in the file's or folder's name.")
+            warn_once(f"Some paths have {found[0]!r} only inside a longer word. As in Darknet, that is their class.")
+    if len(found) > 1:
+        raise CaffeError(f"this path names several classes: {', '.join(found)}.", where=picture)
+    if not found:
+        hint = "Put it in the file's or folder's name."
+        raise CaffeError("this path holds no class's name.", where=picture, hint=hint)
+    return names.index(found[0])

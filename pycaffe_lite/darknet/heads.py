@@ -5,7 +5,18 @@ from typing import Any
 
 from pycaffe_lite.darknet.builder import Builder
 from pycaffe_lite.darknet.cfg import Section
+from pycaffe_lite.darknet.keys import refuse_in_training
 from pycaffe_lite.layers.detection.yolo_loss import IOU_LOSSES
+
+# Where in its box a Gaussian head's x and y lie: the centre is this fraction of the size further on.
+YOLO_POINTS = {"center": 0, "left_top": 0.5, "right_bottom": -0.5}
+
+
+def _note_classes(b: Builder, outputs: int, per_class: int) -> None:
+    """Notes the section whose size follows the number of classes: the last one with weights."""
+    index = max((i for i, arrays in enumerate(b.stored) if arrays), default=None)
+    if index is not None and b.sections[index].kind in ("convolutional", "connected") and b.shape(index)[0] == outputs:
+        b.class_filters[index] = per_class
 
 
 def _require_inputs(b: Builder, s: Section, found: int, wanted: int, reason: str) -> None:
@@ -22,6 +33,7 @@ def _loss_settings(b: Builder, s: Section) -> dict[str, Any]:
         weights = {key: s.real(key, 1) for key in ("object_scale", "noobject_scale", "class_scale", "coord_scale")}
         flags = {key: s.flag(key) for key in ("bias_match", "rescore")}
         return weights | flags | {"ignore_thresh": s.real("thresh", 0.5)}
+    s.choice("iou_thresh_kind", "iou", ["iou"])
     defaults = {
         "ignore_thresh": 0.5, "iou_thresh": 1, "iou_normalizer": 1 if b.pjreddie else 0.75, "obj_normalizer": 1,
         "max_delta": 0, "label_smooth_eps": 0,
@@ -41,6 +53,9 @@ def yolo(b: Builder, s: Section) -> str | None:
     s.require(all(0 <= i < count for i in mask), f"mask must count from 0 to below num={count}.", "mask")
     reason = f"{len(mask) or count} anchors x ({entries} + {classes} classes)"
     _require_inputs(b, s, shape[0], (len(mask) or count) * (entries + classes), reason)
+    _note_classes(b, shape[0], len(mask) or count)
+    if is_gaussian:
+        s.choice("yolo_point", "center", list(YOLO_POINTS))  # `detect` applies it
     anchors = s.reals("anchors", "0.5,0.5")
     if "anchors" not in s:
         anchors *= min(count, shape[0])
@@ -81,6 +96,7 @@ def softmax(b: Builder, s: Section) -> str | None:
     count, groups, temperature = math.prod(b.shape()), s.size("groups", 1), s.real("temperature", 1)
     s.require(not count % groups, f"groups={groups} must divide its {count} inputs.", "groups")
     s.require(temperature > 1e-30, "temperature must be positive.", "temperature")
+    _note_classes(b, count, 1)
     blob = b.previous if temperature == 1 else b.add("Power", b.previous, scale=1 / temperature)
     if not b.training:
         return _softmax_runs(b, blob, groups)
@@ -101,3 +117,5 @@ def cost(b: Builder, s: Section) -> None:
     is_plain = not b.training or (s.text("type", "sse") == "sse" and s.real("scale", 1) == 1)
     if not is_plain or b.sections[b.index - 1].kind != "softmax":
         b.refuse_training("sections other than a plain sse after [softmax]")
+    if b.training:
+        refuse_in_training(s, "thresh", 0)

@@ -8,6 +8,7 @@ import numpy as np
 from pycaffe_lite.darknet.batches import fit_picture, fitted_size
 from pycaffe_lite.darknet.builder import Builder
 from pycaffe_lite.darknet.cfg import Section
+from pycaffe_lite.darknet.heads import YOLO_POINTS
 from pycaffe_lite.data import boxes
 from pycaffe_lite.data.images import read_image
 from pycaffe_lite.data.prefetch import parallel_map
@@ -75,6 +76,8 @@ class BoxFinder:
             cells = np.moveaxis(output, 2, 0).reshape(head.entries, -1)
             confidence = cells[head.objectness] * (1 - cells[1:8:2].mean(0) if head.param.gaussian else 1)
             found = head.boxes(output, self.net.blobs["data"].shape[2:]).reshape(4, -1)
+            if head.param.gaussian:
+                found[:2] += YOLO_POINTS[section.choice("yolo_point", "center", list(YOLO_POINTS))] * found[2:]
             return found, confidence, cells[head.objectness + 1 :].T
         side, count = section.size("side", 7), section.size("num", 1)
         ends = [side**2 * self.classes, side**2 * (self.classes + count)]
@@ -100,11 +103,25 @@ class BoxFinder:
         rows = np.column_stack([labels, score[labels, kept], sides[:, kept].T])
         return rows[np.argsort(-rows[:, 1], kind="stable")]
 
-    def average_precisions(self, pictures: list[Path], truths: list[np.ndarray], least_iou: float = 0.5) -> np.ndarray:
-        """For each class. As in Darknet, one that no picture shows scores 0. Ranks share the pictures."""
+    def average_precisions(
+        self,
+        pictures: list[Path],
+        truths: list[np.ndarray],
+        least_iou: float = 0.5,
+        difficult: list[np.ndarray] | None = None,
+    ) -> np.ndarray:
+        """For each class. As in Darknet, one that no picture shows scores 0. Ranks share the pictures.
+
+        A box that finds only a `difficult` object counts neither way.
+        """
         results, own = [np.empty((0, 4))], range(ranks.rank, len(pictures), ranks.size)
         for size, number in zip(run_pictures(self.net, [pictures[i] for i in own], self.fit), own):
             rows = self.find(size, SCORING_THRESHOLD)
+            if difficult:
+                is_true, is_difficult = (
+                    (_overlaps(rows, each[number]) > least_iou).any(1) for each in (truths, difficult)
+                )
+                rows = rows[is_true | ~is_difficult]
             results.append(
                 np.column_stack([rows[:, :2], hits(rows, truths[number], least_iou), np.full(len(rows), number)])
             )
@@ -115,12 +132,17 @@ class BoxFinder:
         )
 
 
+def _overlaps(rows: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """The IoU of each row with each truth, or 0 if their classes differ."""
+    overlaps = boxes.iou(*rows.T[2:, :, None], *boxes.from_centers(truth.T[:2], truth.T[2:4]))
+    return overlaps * (rows[:, :1] == truth[:, 4])
+
+
 def hits(rows: np.ndarray, truth: np.ndarray, least_iou: float) -> np.ndarray:
     """Which of a picture's rows, best first, are the first to find the truth of their class that they overlap most."""
     result = np.zeros(len(rows), bool)
     if len(truth):
-        overlaps = boxes.iou(*rows.T[2:, :, None], *boxes.from_centers(truth.T[:2], truth.T[2:4]))
-        overlaps *= rows[:, :1] == truth[:, 4]
+        overlaps = _overlaps(rows, truth)
         near = np.flatnonzero(overlaps.max(1) > least_iou)
         result[near[np.unique(overlaps.argmax(1)[near], return_index=True)[1]]] = True
     return result

@@ -11,25 +11,27 @@ REFUSED: dict[str, float | None] = {
         [
             "bottleneck", "spatial", "background", "classfix", "log", "sway", "rotate", "stretch", "stretch_sway",
             "coordconv", "assisted_excitation", "xnor", "binary", "antialiasing", "logistic", "loggy", "extra",
-            "flatten", "maxpool_zero_nonmax", "share_index", "numload",
+            "flatten", "maxpool_zero_nonmax", "share_index", "numload", "shortcut",
         ],
         0,
     ),
 }  # fmt: skip
 REFUSED_IN_TRAINING: dict[str, float | None] = {
-    "counters_per_class": None, "truth_thresh": 1, "delta_normalizer": 1, "aspect": 1,
+    "counters_per_class": None, "truth_thresh": 1, "delta_normalizer": 1, "aspect": 1, "noobj": 1,
+    "seq_scales": None,
     **dict.fromkeys(
         [
             "onlyforward", "burnin_update", "train_only_bn", "dont_update", "cbn", "grad_centr", "reverse", "deform",
             "dropblock", "focal_loss", "clip", "angle", "blur", "gaussian_noise", "cutmix", "mixup", "mosaic_bound",
-            "adversarial_lr", "attention", "track", "contrastive", "unsupervised", "dynamic_minibatch", "ema_alpha",
+            "adversarial_lr", "attention", "track", "contrastive", "unsupervised", "dynamic_minibatch",
             "badlabels_rejection_percentage", "num_sigmas_reject_badlabels", "equidistant_point",
-            "weights_reject_freq", "label_smooth_eps", "center", "noloss", "smooth",
+            "weights_reject_freq", "label_smooth_eps", "center", "noloss", "smooth", "try_fix_nan", "ratio", "truth",
+            "notruth", "dontsave",
         ],
         0,
     ),
 }  # fmt: skip
-# Read by training or by `detect`, or with no effect on results.
+# Read by training or by `detect`, or with no effect on results unless a refused key or section is there too.
 KNOWN = {
     "batch", "subdivisions", "learning_rate", "momentum", "decay", "policy", "burn_in", "power", "max_batches", "step",
     "scale", "steps", "scales", "gamma", "sgdr_cycle", "sgdr_mult", "learning_rate_min", "adam", "B1", "B2", "eps",
@@ -37,22 +39,30 @@ KNOWN = {
     "jitter", "resize", "random", "resize_step", "max", "nms_kind", "beta_nms", "stopbackward", "probability", "type",
     "ignore_thresh", "thresh", "iou_thresh", "iou_loss", "iou_normalizer", "obj_normalizer", "cls_normalizer",
     "uc_normalizer", "max_delta", "objectness_smooth", "object_scale", "noobject_scale", "class_scale", "coord_scale",
-    "bias_match", "rescore", "absolute", "bin_output", "max_epochs", "try_fix_nan", "augment_speed",
-    "sequential_subdivisions", "init_sequential_subdivisions", "seq_scales", "loss_scale", "optimized_memory",
+    "bias_match", "rescore", "absolute", "bin_output", "max_epochs", "ema_alpha", "augment_speed",
+    "sequential_subdivisions", "init_sequential_subdivisions", "loss_scale", "optimized_memory",
     "workspace_size_limit_MB", "use_cuda_graph", "max_chart_loss", "show_details", "time_normalizer", "forced",
-    "dropblock_size_rel", "dropblock_size_abs", "shift", "mean", "std",
+    "dropblock_size_rel", "dropblock_size_abs", "shift", "mean", "std", "iou_thresh_kind", "dot", "stream",
+    "wait_stream", "show_receptive_field", "sqrt", "reorg", "mask_scale", "contrastive_jit_flip",
+    "contrastive_color", "track_history_size", "sim_thresh", "dets_for_track", "dets_for_show", "track_ciou_norm",
 }  # fmt: skip
 
 
+def refuse_in_training(section: Section, key: str, harmless: float | None) -> None:
+    if key in section and (harmless is None or section.real(key, 0) != harmless):
+        hint = "Remove the line to do without it."
+        raise section.error(f"{key}={section.text(key)} is not supported in training.", key, hint)
+
+
 def check_unread(section: Section, training: bool) -> None:
-    refused = REFUSED | REFUSED_IN_TRAINING if training else REFUSED
     for key, text in section.values.items():
         if key in section.read:
             continue
-        if key in refused:
-            if refused[key] is None or section.real(key, 0) != refused[key]:
-                section.require(key not in REFUSED, f"{key}={text} is not supported.", key)
-                hint = "Remove the line to do without it."
-                raise section.error(f"{key}={text} is not supported in training.", key, hint)
-        elif key not in KNOWN and key not in REFUSED_IN_TRAINING:
+        if key in REFUSED:
+            is_harmless = REFUSED[key] is not None and section.real(key, 0) == REFUSED[key]
+            section.require(is_harmless, f"{key}={text} is not supported.", key)
+        elif key in REFUSED_IN_TRAINING:
+            if training:
+                refuse_in_training(section, key, REFUSED_IN_TRAINING[key])
+        elif key not in KNOWN:
             warn_once(f"{section.where(key)}: as in Darknet, the unknown key {key!r} of [{section.kind}] is ignored.")

@@ -34,15 +34,12 @@ def read_model(path: PathLike, training: bool = False, *, pjreddie: bool = False
     steps = options.size("time_steps", 1)
     b = Builder(options, training, 1 if one_step else steps, pjreddie)
     _add_inputs(b, options, sections)
-    stops = [i for i, section in enumerate(sections) if training and section.flag("stopbackward")]
+    stops = [section.integer("stopbackward", 0) if training else 0 for section in sections]
     for i, section in enumerate(sections):
         section.require(
             section.kind in SECTIONS, "is not a section that is supported.", hint=did_you_mean(section.kind, SECTIONS)
         )
-        section.require(
-            i not in stops or section.integer("stopbackward") == 1, "stopbackward must be 0 or 1.", "stopbackward"
-        )
-        b.start(section, frozen=i <= max(stops, default=-1))
+        b.start(section, stops[i:])
         try:
             result = SECTIONS[section.kind](b, section)
         except CaffeError as error:
@@ -65,10 +62,8 @@ def _add_inputs(b: Builder, options: Section, sections: list[Section]) -> None:
     options.require(all(sample), "needs width, height and channels, or else inputs.")
     rows = b.time_steps
     if b.training:
-        batch, parts = options.size("batch", 1), options.size("subdivisions", 1)
-        options.require(batch >= parts, f"batch={batch} is less than subdivisions={parts}.", "subdivisions")
         options.require(b.time_steps == 1, "time_steps can be run, but not trained.", "time_steps")
-        rows = batch // parts
+        rows = max(1, options.size("batch", 1) // options.size("subdivisions", 1))
     shapes = {"data": (rows, *sample)}
     if b.training:
         shapes["truth"] = (rows, 1, 5) if any(section.kind in ("yolo", "region") for section in sections) else (rows,)

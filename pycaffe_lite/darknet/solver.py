@@ -1,10 +1,13 @@
 """A Solver with a cfg's settings, and Darknet's batches, rates and snapshots."""
 
+import math
 from pathlib import Path
 
+from pycaffe_lite.darknet.averaging import WeightAverage
 from pycaffe_lite.darknet.builder import Builder
+from pycaffe_lite.darknet.cfg import Section
 from pycaffe_lite.darknet.checkpoints import DarknetCheckpoints
-from pycaffe_lite.darknet.keys import check_unread
+from pycaffe_lite.darknet.keys import check_unread, refuse_in_training
 from pycaffe_lite.darknet.rates import DarknetSchedule
 from pycaffe_lite.darknet.weights import start_weights
 from pycaffe_lite.data.batches import BatchSource
@@ -16,6 +19,16 @@ from pycaffe_lite.solvers.feed import Feed
 from pycaffe_lite.support import ranks
 
 SNAPSHOT_EVERY, DISPLAY_EVERY = 100, 10  # iterations
+LONG_RUN = 10_000  # iterations. A longer run keeps every 100th snapshot under its number, and any other every 10th.
+
+
+def _snapshot_steps(options: Section, data: Section | None) -> tuple[int, int]:
+    """The solver's steps between snapshots, and between those that are kept under their number."""
+    data = data or Section("", options.path, 0)
+    last, numbered = max(1, SNAPSHOT_EVERY // ranks.size), 100 if options.size("max_batches") > LONG_RUN else 10
+    numbered = max(1, data.size("saveweights", last * numbered * ranks.size) // ranks.size)
+    last = max(1, data.size("savelast", SNAPSHOT_EVERY) // ranks.size)
+    return math.gcd(last, numbered), numbered
 
 
 class DarknetFeed(Feed):
@@ -29,16 +42,23 @@ class DarknetFeed(Feed):
 
 
 class DarknetSolver(Solver):
-    """Trains a model that was read for training. `source` gives `data` and `truth`, and `backup` takes snapshots."""
+    """Trains a model that was read for training. `source` gives `data` and `truth`, and `backup` takes snapshots.
+
+    `data` is the .data file's options, which may say how often.
+    """
 
     checkpoints: DarknetCheckpoints
 
-    def __init__(self, model: Builder, source: BatchSource, backup: Path, seed: int = 0) -> None:
+    def __init__(
+        self, model: Builder, source: BatchSource, backup: Path, seed: int = 0, data: Section | None = None
+    ) -> None:
         ranks.join()
         options, feed = model.options, DarknetFeed(source, seed)
         check_unread(options, training=True)
         passes = options.size("subdivisions", 1)
-        self.batch = options.size("batch", 1) // passes * passes
+        refuse_in_training(options, "sequential_subdivisions", passes)
+        self.batch, self.held_until = model.batch_shape[0] * passes, model.held_until
+        snapshot_every, numbered_every = _snapshot_steps(options, data)
         param = SolverParameter(type="DarknetSGD", momentum=options.real("momentum", 0.9))
         if options.flag("adam"):
             param.type, param.momentum, param.momentum2 = "Adam", options.real("B1", 0.9), options.real("B2", 0.999)
@@ -49,12 +69,12 @@ class DarknetSolver(Solver):
             keep=[],
             feed=feed,
             schedule=DarknetSchedule(options, feed),
-            checkpoints=DarknetCheckpoints(model, feed, self.batch),
+            checkpoints=DarknetCheckpoints(model, feed, self.batch, numbered_every),
             random_seed=seed,
             iter_size=passes,
             weight_decay=options.real("decay", 1e-4),
             max_iter=-(-options.size("max_batches") // ranks.size),
-            snapshot=max(1, SNAPSHOT_EVERY // ranks.size),
+            snapshot=snapshot_every,
             snapshot_prefix=str(backup / options.path.stem),
             display=DISPLAY_EVERY,
             average_loss=DISPLAY_EVERY,
@@ -62,3 +82,17 @@ class DarknetSolver(Solver):
         )
         options.require(any(self.net.blob_loss_weights.values()), "leads to no [yolo], [region] or [softmax] to train.")
         start_weights(model, self.net)
+        self.checkpoints.average = WeightAverage(model, self.net)
+
+    def forward_backward(self) -> None:
+        """A section that `stopbackward=N` holds gets no gradient yet. As in Darknet, its weights still decay."""
+        super().forward_backward()
+        for name, first in self.held_until.items():
+            if self.iter * ranks.size < first:
+                for blob in self.net.params[name]:
+                    if blob.learns:
+                        blob.write_diff(0)
+
+    def apply_update(self) -> None:
+        super().apply_update()
+        self.checkpoints.average.after_update((self.iter - 1) * ranks.size, self.iter * ranks.size)

@@ -1,6 +1,9 @@
 import colorsys
+import io
 import json
+import struct
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,10 +11,13 @@ from numpy.testing import assert_allclose
 from PIL import Image
 
 from pycaffe_lite.cli import main
+from pycaffe_lite.cli.darknet import partial
 from pycaffe_lite.darknet.batches import DetectionBatches, fit_picture
-from pycaffe_lite.darknet.files import DataFile
+from pycaffe_lite.darknet.files import DataFile, class_of
 from pycaffe_lite.darknet.model import read_model
 from pycaffe_lite.darknet.solver import DarknetSolver
+from pycaffe_lite.darknet.weights import write_weights
+from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.kernels.cpu.warp import shift_colours
 
 BODY = """[net] width=32 height=32 channels=3 batch=8 subdivisions=2 adam=1 learning_rate=.01 exposure=1.1 {}
@@ -164,3 +170,130 @@ def test_a_folder_in_a_list_of_pictures_is_named(capsys):
     write_cfg(DETECTOR, "max_batches=1")
     Path("set/list.txt").write_text(".\n")
     assert "this is a folder" in run(capsys, "detector train set/a.data a.cfg", 1)
+
+
+def save_start(name, text=DETECTOR):
+    """Returns the solver whose random weights were saved."""
+    write_cfg(text, "max_batches=1")
+    model = read_model("a.cfg", training=True)
+    solver = DarknetSolver(model, SimpleNamespace(shapes=[], is_slow=False), Path("unused"))
+    write_weights(name, model, solver.net, seen=800)
+    return solver
+
+
+def test_every_bad_label_file_is_listed_in_one_run(capsys):
+    write_cfg(DETECTOR, "max_batches=1")
+    Path("set/labels/red 0.txt").write_text("7 .5 .5 .1 .1")
+    Path("set/labels/green 9.txt").unlink()
+    error = run(capsys, "detector train set/a.data a.cfg -map", 1)
+    assert "2 label files" in error and "red 0.txt:1" in error and "green 9.png" in error
+
+
+@pytest.mark.parametrize(
+    ("path", "name"),
+    [
+        ("dog/vacation_1.png", "dog"), ("dogs/2019/vacation.png", "dog"), ("cat_or_dog/12_cat.png", "cat"),
+        ("vacation/bigDog_dog3.png", "dog"), ("mycat.png", "cat"), ("hot dog/1.png", "hot dog"), ("7/img_1.png", "7"),
+        ("dog/cat_1.png", None), ("hotdogs/vacation.png", None),
+    ],
+)  # fmt: skip
+def test_a_pictures_class_is_a_word_of_its_path(path, name):
+    names = ["cat", "dog", "hot dog", "7", "1"] if path[0] == "7" else ["cat", "dog", "hot dog"]
+    if name:
+        assert names[class_of(Path(path), names)] == name
+    else:
+        with pytest.raises(CaffeError, match="several classes"):
+            class_of(Path(path), names)
+
+
+@pytest.mark.parametrize("written", ["my runs\\a\\{}", "my\\ runs/a/{}", "my runs/a/{} # note", '"my runs/a/{}"'])
+def test_paths_in_a_data_file_have_common_spellings(written):
+    Path("b.data").write_text(f"backup = {written.format('')}\nnames = {written.format('names')}")
+    DataFile("b.data").backup.mkdir(parents=True)
+    Path("my runs/a/names").write_text("cat")
+    assert DataFile("b.data").names(1) == ["cat"]
+
+
+def test_out_writes_darknets_json_for_a_piped_list(capsys, monkeypatch):
+    write_cfg(
+        "[net] width=8 height=8 channels=3 [avgpool] [conv] filters=7 activation=linear [yolo] classes=2 anchors=2,4",
+        "",
+    )
+    Path("w").write_bytes(struct.pack("<3iQ28f", 0, 2, 5, 0, 0, 0, 0, 0, 30, -30, 0, *[0] * 21))
+    monkeypatch.setattr("sys.stdin", io.StringIO("set/images/red 0.png\r\nset/images/red 2.png\n"))
+    assert run(capsys, "detector test set/a.data a.cfg w -ext_output -out r.json").count("green: 50%") == 2
+    box = {"center_x": 0.5, "center_y": 0.5, "width": 0.25, "height": 0.5}
+    found = {"class_id": 1, "name": "green", "relative_coordinates": box, "confidence": pytest.approx(0.5)}
+    frames = json.loads(Path("r.json").read_text())
+    assert frames[1] == {"frame_id": 2, "filename": "set/images/red 2.png", "objects": [found]}
+
+
+def test_difficult_objects_count_neither_way(capsys):
+    """Two boxes, of which the left one is surer, and only the right one is a truth."""
+    write_cfg("[net] width=2 height=1 channels=3 [conv] filters=6 activation=linear [yolo] classes=1 anchors=1,1", "")
+    Path("w").write_bytes(struct.pack("<3iQ24f", 0, 2, 5, 0, *[0] * 18, 1, 1, 1, 0, 0, 0))
+    Image.fromarray(np.uint8([[255, 0]])).save("p.png")
+    files = {"p.txt": "0 .75 .5 .5 1", "hard.txt": "0 .25 .5 .5 1", "valid": "p.png", "hard": "hard.png"}
+    for name, text in files.items():
+        Path(name).write_text(text)
+    for line, score in ("", "0.5000"), ("difficult=hard", "1.0000"):
+        Path("b.data").write_text(f"valid=valid\n{line}")
+        assert run(capsys, "detector map b.data a.cfg w").split()[-1] == score
+
+
+TWO_HEADS = DETECTOR + " [route] layers=0 [conv] filters=3 [conv] filters=7 [yolo] classes=2 anchors=4,4"
+
+
+@pytest.mark.parametrize(
+    ("text", "old", "heads"),
+    [
+        (TWO_HEADS, TWO_HEADS.replace("filters=7", "filters=6").replace("classes=2", "classes=1"), [2, 6]),
+        (TWO_HEADS, TWO_HEADS.replace("filters=7", "filters=85").replace("classes=2", "classes=80"), [2, 6]),
+        (CLASSIFIER, CLASSIFIER.replace("filters=2", "filters=10"), [2]),
+    ],
+    ids=["fewer", "more", "classifier"],
+)
+def test_weights_for_other_classes_fill_all_but_the_heads(text, old, heads):
+    source = save_start("old.weights", old).net
+    solver = save_start("new.weights", text)
+    fresh = {f"layer{i}": solver.net.params[f"layer{i}"][0].data.copy() for i in heads}
+    for name in set(solver.net.params) - set(fresh):
+        solver.net.params[name][0].data[...] = 9
+    with pytest.raises(CaffeError, match="-clear"):
+        solver.restore("old.weights")
+    solver.load_weights("old.weights")
+    for name, blobs in solver.net.params.items():
+        assert_allclose(blobs[0].data, fresh.get(name, source.params[name][0].data))
+    Path("cut.weights").write_bytes(Path("old.weights").read_bytes()[:-8])
+    with pytest.raises(CaffeError, match="bytes"):
+        solver.load_weights("cut.weights")
+
+
+def test_partial_keeps_the_first_sections_and_forgets_the_images_seen():
+    save_start("w")
+    partial(SimpleNamespace(cfg="a.cfg", weights="w", output="w.1", count=1))
+    assert Path("w.1").read_bytes() == struct.pack("<3iQ", 0, 2, 5, 0) + Path("w").read_bytes()[20:][: 4 * 16 * 52]
+    with pytest.raises(CaffeError, match="holds 1 sections"):
+        partial(SimpleNamespace(cfg="a.cfg", weights="w.1", output="w.2", count=2))
+
+
+def test_a_data_file_sets_how_often_weights_are_kept(capsys):
+    write_cfg(CLASSIFIER.replace("batch=8", "batch=1 Testing"), "max_batches=3")
+    Path("set/a.data").write_text(Path("set/a.data").read_text() + "saveweights=2")
+    run(capsys, "classifier train set/a.data a.cfg")
+    assert Path("set/out/a_2.weights").read_bytes()[12] == 4  # a picture for each subdivision
+
+
+@pytest.mark.parametrize("key", ["mosaic", "random", "try_fix_nan", "sequential_subdivisions", "notruth"])
+def test_keys_that_a_classifier_does_not_obey_are_refused(capsys, key):
+    write_cfg(CLASSIFIER, f"max_batches=1 {key}=1")
+    assert f"{key}=1 is not supported" in run(capsys, "classifier train set/a.data a.cfg", 1)
+
+
+@pytest.mark.parametrize(("point", "left"), [("center", 24), ("left_top", 32), ("right_bottom", 16)])
+def test_yolo_point_moves_the_box(capsys, point, left):
+    text = "[net] width=8 height=8 channels=3 [avgpool] [conv] filters=11 activation=linear [Gaussian_yolo] classes=2"
+    write_cfg(text + " anchors=2,4 yolo_point={}", point)
+    Path("w").write_bytes(struct.pack("<3iQ44f", 0, 2, 5, 0, *[0] * 8, 30, 30, -30, *[0] * 33))
+    Path("set/images/red 0.png").rename("p.png")
+    assert f"left_x: {left} " in run(capsys, "detector test set/a.data a.cfg w p.png")

@@ -66,3 +66,47 @@ def test_updates_follow_the_sum_of_the_batchs_deltas(tmp_path, adam):
             w = w + rate / 4 * v
         solver.step(1)
         assert_allclose(np.c_[weights.data.reshape(2, 3), biases.data], w, atol=1e-5)
+
+
+def two_sections(tmp_path, stop, options=""):
+    return solver_of(
+        tmp_path, f"learning_rate=.1 decay=0 {options}", f"batch_normalize=1 [conv] filters=2 {stop} [conv] filters=2"
+    )
+
+
+def values(solver):
+    return {name: np.concatenate([blob.data.ravel() for blob in blobs]) for name, blobs in solver.net.params.items()}
+
+
+def moved_by(solver, steps):
+    before = values(solver)
+    solver.step(steps)
+    return {name for name, now in values(solver).items() if (now != before[name]).any()}
+
+
+def test_stopbackward_1_freezes_weights_and_statistics(tmp_path):
+    assert moved_by(two_sections(tmp_path, "stopbackward=1"), 3) == {"layer2"}
+
+
+def test_stopbackward_n_holds_weights_for_n_iterations(tmp_path):
+    solver = two_sections(tmp_path, "stopbackward=3")
+    assert moved_by(solver, 3) == {"layer0_batchnorm1", "layer2"}
+    assert (solver.net.params["layer0_batchnorm1"][3].data == 1).all()
+    assert moved_by(solver, 1) == set(solver.net.params)
+
+
+def test_the_average_is_saved_resumed_and_trained_on_from(tmp_path, monkeypatch):
+    monkeypatch.setattr("pycaffe_lite.darknet.averaging.SETTLING_ITERATIONS", 1)
+    plain, history = solver_of(tmp_path, "learning_rate=.1"), []
+    for _ in range(6):
+        plain.step(1)
+        history.append(values(plain)["layer0"])
+    wanted = 0.75 * (0.75 * history[3] + 0.25 * history[4]) + 0.25 * history[5]
+
+    first, second = (solver_of(tmp_path, "learning_rate=.1 ema_alpha=.75") for _ in range(2))
+    first.step(6)
+    first.snapshot()
+    assert_allclose(np.fromfile(tmp_path / "a_ema.weights", "<f4", offset=20), np.roll(wanted, 2), atol=1e-6)
+    second.restore(tmp_path / "a_last.weights")
+    second.step(1)
+    assert_allclose(values(second)["layer0"], wanted, atol=1e-6)
