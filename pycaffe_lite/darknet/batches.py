@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pycaffe_lite.darknet.blur import blur_at_random
 from pycaffe_lite.darknet.cfg import Section
 from pycaffe_lite.darknet.files import class_of, read_boxes
 from pycaffe_lite.darknet.keys import refuse_in_training
@@ -120,6 +121,7 @@ class DetectionBatches(Batches):
         self.jitter, self.zoom, self.letterbox = head.real("jitter", 0.2), _factor_limit(head, "resize"), letterbox
         head.require(0 <= self.jitter < 0.5, "jitter must be at least 0, and below 0.5.", "jitter")
         self.mosaic, self.step = options.flag("mosaic"), options.size("resize_step", 32)
+        self.blur = options.integer("blur", 0)
         self.size_factor = 1.4 if head.real("random", 0) == 1 else max(1, head.real("random", 0))
         self.passes_a_size = RESIZE_EVERY * options.size("subdivisions", 1)
         options.read.update(("angle", "aspect", "label_smooth_eps"))  # Darknet's detectors ignore them in [net] too
@@ -140,6 +142,8 @@ class DetectionBatches(Batches):
         else:
             numbers, spans = [number], [((0, width, 0), (0, height, 0))]
         rows = np.concatenate([self._tile(image, n, np.array(span).T, rng) for n, span in zip(numbers, spans)])
+        if self.blur:
+            blur_at_random(image, rows, self.blur, rng)
         if len(rows) > self.most:
             warn_once(f"A picture has more than {self.most} boxes, and some are left out. Raise max= in the last head.")
             rows = rng.permutation(rows)[: self.most]

@@ -28,19 +28,29 @@ def _require_inputs(b: Builder, s: Section, found: int, wanted: int, reason: str
         raise s.error(f"needs {reason} = {wanted} channels, and the section before gives {found}.", "classes", hint)
 
 
+def _class_weights(s: Section) -> list[float]:
+    """A rarer class weighs more, up to `max_delta`."""
+    counts, classes = [max(1, count) for count in s.integers("counters_per_class", "")], s.size("classes", 20)
+    message = f"counters_per_class has {len(counts)} values for {classes} classes."
+    s.require(len(counts) in (0, classes), message, "counters_per_class")
+    return [min(max(counts) / count, s.real("max_delta", 0) or math.inf) for count in counts]
+
+
 def _loss_settings(b: Builder, s: Section) -> dict[str, Any]:
     if s.kind == "region":
         weights = {key: s.real(key, 1) for key in ("object_scale", "noobject_scale", "class_scale", "coord_scale")}
-        flags = {key: s.flag(key) for key in ("bias_match", "rescore")}
+        flags = {key: s.flag(key) for key in ("bias_match", "rescore", "focal_loss")}
         return weights | flags | {"ignore_thresh": s.real("thresh", 0.5)}
     s.choice("iou_thresh_kind", "iou", ["iou"])
     defaults = {
         "ignore_thresh": 0.5, "iou_thresh": 1, "iou_normalizer": 1 if b.pjreddie else 0.75, "obj_normalizer": 1,
-        "max_delta": 0, "label_smooth_eps": 0,
+        "max_delta": 0, "label_smooth_eps": 0, "truth_thresh": 1, "cls_normalizer": 1,
     }  # fmt: skip
     return {key: s.real(key, value) for key, value in defaults.items()} | {
         "iou_loss": s.choice("iou_loss", "mse", list(IOU_LOSSES)),
         "objectness_smooth": s.flag("objectness_smooth"),
+        "focal_loss": s.flag("focal_loss"),
+        "class_weights": _class_weights(s),
         "pjreddie": b.pjreddie,
     }  # fmt: skip
 

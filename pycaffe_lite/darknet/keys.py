@@ -17,12 +17,12 @@ REFUSED: dict[str, float | None] = {
     ),
 }  # fmt: skip
 REFUSED_IN_TRAINING: dict[str, float | None] = {
-    "counters_per_class": None, "truth_thresh": 1, "delta_normalizer": 1, "aspect": 1, "noobj": 1,
+    "delta_normalizer": 1, "aspect": 1, "noobj": 1,
     "seq_scales": None,
     **dict.fromkeys(
         [
             "onlyforward", "burnin_update", "train_only_bn", "dont_update", "cbn", "grad_centr", "reverse", "deform",
-            "dropblock", "focal_loss", "clip", "angle", "blur", "gaussian_noise", "cutmix", "mixup", "mosaic_bound",
+            "dropblock", "clip", "angle", "blur", "gaussian_noise", "cutmix", "mixup", "mosaic_bound",
             "adversarial_lr", "attention", "track", "contrastive", "unsupervised", "dynamic_minibatch",
             "badlabels_rejection_percentage", "num_sigmas_reject_badlabels", "equidistant_point",
             "weights_reject_freq", "label_smooth_eps", "center", "noloss", "smooth", "try_fix_nan", "ratio", "truth",
@@ -45,6 +45,7 @@ KNOWN = {
     "dropblock_size_rel", "dropblock_size_abs", "shift", "mean", "std", "iou_thresh_kind", "dot", "stream",
     "wait_stream", "show_receptive_field", "sqrt", "reorg", "mask_scale", "contrastive_jit_flip",
     "contrastive_color", "track_history_size", "sim_thresh", "dets_for_track", "dets_for_show", "track_ciou_norm",
+    "counters_per_class", "truth_thresh", "focal_loss",
 }  # fmt: skip
 
 

@@ -2565,7 +2565,7 @@ class GridDetectionParameter(_message.Message):
     def __init__(self, num_classes: _Optional[int] = ..., anchor: _Optional[_Iterable[float]] = ..., confidence_threshold: _Optional[float] = ..., nms_threshold: _Optional[float] = ..., softmax: _Optional[bool] = ..., stride: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class YoloParameter(_message.Message):
-    __slots__ = ("classes", "anchors", "mask", "scale_x_y", "new_coords", "gaussian", "region", "softmax", "ignore_thresh", "iou_thresh", "iou_loss", "iou_normalizer", "obj_normalizer", "max_delta", "objectness_smooth", "label_smooth_eps", "pjreddie", "object_scale", "noobject_scale", "class_scale", "coord_scale", "bias_match", "rescore")
+    __slots__ = ("classes", "anchors", "mask", "scale_x_y", "new_coords", "gaussian", "region", "softmax", "ignore_thresh", "iou_thresh", "iou_loss", "iou_normalizer", "obj_normalizer", "max_delta", "objectness_smooth", "label_smooth_eps", "pjreddie", "object_scale", "noobject_scale", "class_scale", "coord_scale", "bias_match", "rescore", "focal_loss", "truth_thresh", "class_weights", "cls_normalizer")
     CLASSES_FIELD_NUMBER: _ClassVar[int]
     ANCHORS_FIELD_NUMBER: _ClassVar[int]
     MASK_FIELD_NUMBER: _ClassVar[int]
@@ -2589,6 +2589,10 @@ class YoloParameter(_message.Message):
     COORD_SCALE_FIELD_NUMBER: _ClassVar[int]
     BIAS_MATCH_FIELD_NUMBER: _ClassVar[int]
     RESCORE_FIELD_NUMBER: _ClassVar[int]
+    FOCAL_LOSS_FIELD_NUMBER: _ClassVar[int]
+    TRUTH_THRESH_FIELD_NUMBER: _ClassVar[int]
+    CLASS_WEIGHTS_FIELD_NUMBER: _ClassVar[int]
+    CLS_NORMALIZER_FIELD_NUMBER: _ClassVar[int]
     classes: int
     anchors: _containers.RepeatedScalarFieldContainer[float]
     mask: _containers.RepeatedScalarFieldContainer[int]
@@ -2612,7 +2616,11 @@ class YoloParameter(_message.Message):
     coord_scale: float
     bias_match: bool
     rescore: bool
-    def __init__(self, classes: _Optional[int] = ..., anchors: _Optional[_Iterable[float]] = ..., mask: _Optional[_Iterable[int]] = ..., scale_x_y: _Optional[float] = ..., new_coords: _Optional[bool] = ..., gaussian: _Optional[bool] = ..., region: _Optional[bool] = ..., softmax: _Optional[bool] = ..., ignore_thresh: _Optional[float] = ..., iou_thresh: _Optional[float] = ..., iou_loss: _Optional[str] = ..., iou_normalizer: _Optional[float] = ..., obj_normalizer: _Optional[float] = ..., max_delta: _Optional[float] = ..., objectness_smooth: _Optional[bool] = ..., label_smooth_eps: _Optional[float] = ..., pjreddie: _Optional[bool] = ..., object_scale: _Optional[float] = ..., noobject_scale: _Optional[float] = ..., class_scale: _Optional[float] = ..., coord_scale: _Optional[float] = ..., bias_match: _Optional[bool] = ..., rescore: _Optional[bool] = ...) -> None: ...
+    focal_loss: bool
+    truth_thresh: float
+    class_weights: _containers.RepeatedScalarFieldContainer[float]
+    cls_normalizer: float
+    def __init__(self, classes: _Optional[int] = ..., anchors: _Optional[_Iterable[float]] = ..., mask: _Optional[_Iterable[int]] = ..., scale_x_y: _Optional[float] = ..., new_coords: _Optional[bool] = ..., gaussian: _Optional[bool] = ..., region: _Optional[bool] = ..., softmax: _Optional[bool] = ..., ignore_thresh: _Optional[float] = ..., iou_thresh: _Optional[float] = ..., iou_loss: _Optional[str] = ..., iou_normalizer: _Optional[float] = ..., obj_normalizer: _Optional[float] = ..., max_delta: _Optional[float] = ..., objectness_smooth: _Optional[bool] = ..., label_smooth_eps: _Optional[float] = ..., pjreddie: _Optional[bool] = ..., object_scale: _Optional[float] = ..., noobject_scale: _Optional[float] = ..., class_scale: _Optional[float] = ..., coord_scale: _Optional[float] = ..., bias_match: _Optional[bool] = ..., rescore: _Optional[bool] = ..., focal_loss: _Optional[bool] = ..., truth_thresh: _Optional[float] = ..., class_weights: _Optional[_Iterable[float]] = ..., cls_normalizer: _Optional[float] = ...) -> None: ...
 
 class DarknetReorgParameter(_message.Message):
     __slots__ = ("stride",)

@@ -111,14 +111,14 @@ def test_a_classifier_learns(capsys):
 def test_a_resumed_run_equals_an_unbroken_one(capsys):
     text = DETECTOR.replace("[conv] filters=7", "[dropout] [conv] filters=7") + " random=1"
     final = Path("set/out/a_final.weights")
-    write_cfg(text, "max_batches=24 mosaic=1 hue=.1 resize_step=8")
+    write_cfg(text, "max_batches=24 mosaic=1 blur=1 hue=.1 resize_step=8")
     run(capsys, "detector train set/a.data a.cfg -seed 5")
     unbroken = final.read_bytes()
     assert "-clear" in run(capsys, f"detector train set/a.data a.cfg {final}", 1)
-    write_cfg(text, "max_batches=7 mosaic=1 hue=.1 resize_step=8")
+    write_cfg(text, "max_batches=7 mosaic=1 blur=1 hue=.1 resize_step=8")
     run(capsys, "detector train set/a.data a.cfg -seed 5")
     assert Path("set/out/replaced/a_final.weights").read_bytes() == unbroken
-    write_cfg(text, "max_batches=24 mosaic=1 hue=.1 resize_step=8")
+    write_cfg(text, "max_batches=24 mosaic=1 blur=1 hue=.1 resize_step=8")
     run(capsys, "detector train set/a.data a.cfg set/out/a_last.weights")
     assert final.read_bytes() == unbroken
 

@@ -22,10 +22,11 @@ TRUTHS = np.array([
 YOLO = {
     "ignore_thresh": 0.5, "iou_thresh": 1, "iou_normalizer": 0.75, "obj_normalizer": 1, "iou_loss": "mse",
     "max_delta": math.inf, "label_smooth_eps": 0, "objectness_smooth": 0, "scale_x_y": 1, "new_coords": 0,
+    "focal_loss": 0, "truth_thresh": 1, "counters_per_class": "", "cls_normalizer": 1,
 }  # fmt: skip
 REGION = {
     "thresh": 0.5, "object_scale": 1, "noobject_scale": 1, "class_scale": 1, "coord_scale": 1, "bias_match": 0,
-    "rescore": 0, "softmax": 0,
+    "rescore": 0, "softmax": 0, "focal_loss": 0,
 }  # fmt: skip
 
 
@@ -89,6 +90,11 @@ def test_iou_steps_follow_finite_differences(rng, kind):
     assert_allclose(iou_delta(kind, boxes.T, truths.T).T, wanted, rtol=1e-4, atol=1e-6)
 
 
+def focus(p):
+    """The focal loss's slope, over the plain loss's."""
+    return p * slope(lambda moved: 0.5 * (1 - moved[0]) ** 2 * np.log(moved[0]), np.full(4, p))[0]
+
+
 def yolo_delta(x, truths, mask, pjreddie, p):
     """For one image, whose `x` is (anchors, rows, columns, entries)."""
     anchors, out = ANCHORS / (2 * COLUMNS, 2 * ROWS), x.copy() if p.new_coords else sigmoid(x)
@@ -100,11 +106,42 @@ def yolo_delta(x, truths, mask, pjreddie, p):
         factors = 4 * np.square(size) if p.new_coords else np.exp(size)
         return np.array([(column + dx) / COLUMNS, (row + dy) / ROWS, *factors * anchors[mask[slot]]])
 
+    counts = np.array((p.counters_per_class or "1,1,1").split(","), float).clip(1)
+    weights = np.minimum(counts.max() / counts, p.max_delta) if p.counters_per_class else counts
+
+    def train(at, truth, label):
+        cell, ratios, weight = delta[at], truth[2:] / anchors[mask[at[0]]], weights[label]
+        if p.iou_loss == "mse":
+            target = [
+                *truth[:2] * (COLUMNS, ROWS) - at[:0:-1],
+                *(np.sqrt(ratios) / 2 if p.new_coords else np.log(ratios)),
+            ]
+            step = weight * p.iou_normalizer * (2 - truth[2] * truth[3]) * (target - out[at][:4])
+        else:
+            step = weight * p.iou_normalizer * iou_step(p.iou_loss, box(*at), truth)
+            step[2:] *= 1 if p.new_coords else np.exp(out[at][2:4])
+            step = step.clip(-p.max_delta, p.max_delta)
+        cell[:4] = step if pjreddie else cell[:4] + step
+        own = weight * (1 - p.label_smooth_eps / 2 - out[at][5 + label])
+        if cell[5 + label]:
+            cell[5 + label] = own
+        elif p.focal_loss:
+            cell[5:] = focus(out[at][5 + label]) * (np.eye(CLASSES)[label] - out[at][5:])
+        else:
+            cell[5:] = p.label_smooth_eps / 2 - out[at][5:]
+            cell[5 + label] = own * (p.cls_normalizer if p.counters_per_class else 1)
+
     for at in np.ndindex(x.shape[:3]):
         best, target = max(iou(box(*at), truth[:4]) for truth in truths), 0
         if best > p.ignore_thresh and (pjreddie or out[at][5:].max() > 0.25):
             target = best if p.objectness_smooth else out[at][4]
         delta[at][4] = p.obj_normalizer * (target - out[at][4])
+        if best > p.truth_thresh:
+            *truth, label = max(truths, key=lambda truth: iou(box(*at), truth[:4]))
+            train(at, np.array(truth), label := int(label))
+            delta[at][4] = p.obj_normalizer * ((best**2 if p.objectness_smooth else 1) - out[at][4])
+            if p.objectness_smooth:
+                delta[at][5 + label] = weights[label] * (best**2 - out[at][5 + label])
 
     for *truth, label in truths:
         truth, fits = np.array(truth), [size_iou(truth[2:], anchor) for anchor in anchors]
@@ -112,20 +149,9 @@ def yolo_delta(x, truths, mask, pjreddie, p):
             if number != np.argmax(fits) and fits[number] <= p.iou_thresh:
                 continue
             at = slot, int(truth[1] * ROWS), int(truth[0] * COLUMNS)
-            cell, ratios = delta[at], truth[2:] / anchors[number]
-            if p.iou_loss == "mse":
-                target = [*truth[:2] * (COLUMNS, ROWS) % 1, *(np.sqrt(ratios) / 2 if p.new_coords else np.log(ratios))]
-                step = p.iou_normalizer * (2 - truth[2] * truth[3]) * (target - out[at][:4])
-            else:
-                step = p.iou_normalizer * iou_step(p.iou_loss, box(*at), truth)
-                step[2:] *= 1 if p.new_coords else np.exp(out[at][2:4])
-                step = step.clip(-p.max_delta, p.max_delta)
-            cell[:4] = step if pjreddie else cell[:4] + step
-            if not p.objectness_smooth or cell[4] == 0:
-                cell[4] = p.obj_normalizer * (1 - out[at][4])
-            if not cell[5:].any():
-                cell[5:] = p.label_smooth_eps / 2 - out[at][5:]
-            cell[5 + int(label)] = 1 - p.label_smooth_eps / 2 - out[at][5 + int(label)]
+            train(at, truth, int(label))
+            if not p.objectness_smooth or delta[at][4] == 0:
+                delta[at][4] = weights[int(label)] * p.obj_normalizer * (1 - out[at][4])
     if p.iou_thresh < 1:
         delta[..., :4] /= np.maximum(1, (delta[..., 5:] > 0).sum(-1, keepdims=True))
     return delta
@@ -154,6 +180,7 @@ def region_delta(x, truths, is_warming_up, p):
         delta[at][:4] = p.coord_scale * (2 - truth[2] * truth[3]) * (target - out[at][:4])
         delta[at][4] = p.object_scale * ((iou(box(*at), truth) if p.rescore else 1) - out[at][4])
         delta[at][5:] = p.class_scale * (np.eye(CLASSES)[int(label)] - out[at][5:])
+        delta[at][5:] *= focus(out[at][5 + int(label)]) if p.focal_loss else 1
     return delta
 
 
@@ -192,6 +219,11 @@ def assert_delta(net, wanted):
         (False, {"iou_loss": "giou", "max_delta": 0.5}),
         (False, {"iou_loss": "diou", "new_coords": 1}),
         (False, {"iou_loss": "ciou", "iou_thresh": 0.3, "iou_normalizer": 0.07}),
+        (False, {"focal_loss": 1, "iou_thresh": 0.3}),
+        (False, {"counters_per_class": "6,0,3", "cls_normalizer": 0.5, "max_delta": 4, "iou_loss": "ciou"}),
+        (False, {"truth_thresh": 0.2, "iou_thresh": 0.3, "counters_per_class": "6,2,3"}),
+        (False, {"truth_thresh": 0.2, "objectness_smooth": 1, "iou_loss": "giou", "focal_loss": 1}),
+        (True, {"truth_thresh": 0.2}),
     ],
     ids=str,
 )
@@ -212,6 +244,7 @@ def test_yolo_deltas(tmp_path, rng, pjreddie, settings):
         {},
         {"thresh": 0.2, "object_scale": 5, "noobject_scale": 0.5, "class_scale": 2, "coord_scale": 3},
         {"bias_match": 1, "rescore": 1, "softmax": 1},
+        {"focal_loss": 1, "softmax": 1},
     ],
     ids=str,
 )

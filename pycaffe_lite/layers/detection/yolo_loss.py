@@ -15,6 +15,8 @@ from pycaffe_lite.layers.registry import register
 
 IOU_LOSSES = "mse", "iou", "giou", "diou", "ciou"
 
+Places = tuple[np.ndarray, ...]  # images, anchors, rows and columns
+
 WARM_UP_IMAGES = 12800  # for so long, a region head pulls every box towards its anchor
 
 
@@ -59,6 +61,11 @@ def iou_delta(kind: str, box: np.ndarray, truth: np.ndarray) -> np.ndarray:
     return np.concatenate([centre, size])
 
 
+def focal_factor(p: np.ndarray) -> np.ndarray:
+    """For the true class's probability: the derivative of 0.5 (1 - p)² log p, over that of log p."""
+    return 0.5 * (1 - p) * (1 - p - 2 * p * np.log(p + 1e-15))
+
+
 @register()
 class YoloLoss(HeadLayer):
     """The loss of a Yolo layer. Bottoms: that layer's input, the truths, and the net's input, for its size.
@@ -80,6 +87,8 @@ class YoloLoss(HeadLayer):
         self.require(p.iou_loss in IOU_LOSSES, f"iou_loss {p.iou_loss!r} is not one of {', '.join(IOU_LOSSES)}.")
         self.require(not p.gaussian, "a Gaussian head cannot be trained.")
         self.require(not (p.region and p.mask), "a region head takes no mask.")
+        self.require(len(p.class_weights) in (0, p.classes), "class_weights needs a value for each class.")
+        self.class_weights = np.array(p.class_weights or [1] * p.classes, np.float32)
         self.delta = np.zeros(0, np.float32)
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
@@ -111,39 +120,67 @@ class YoloLoss(HeadLayer):
 
     def _yolo(self, match: "Match", labels: np.ndarray) -> np.ndarray:
         p, output, delta = self.settings, match.output, np.zeros_like(match.output)
-        objectness, best = output[:, :, 4], match.best_overlaps()
+        objectness, (best, nearest) = output[:, :, 4], match.best_overlaps()
         ignored = (best > p.ignore_thresh) & (p.pjreddie or output[:, :, 5:].max(2) > 0.25)
         delta[:, :, 4] = p.obj_normalizer * np.where(ignored, (best - objectness) * p.objectness_smooth, -objectness)
+
+        cells = np.moveaxis(delta, 2, -1)
+        if p.truth_thresh < 1:
+            at = np.nonzero(best > max(0, p.truth_thresh))
+            own, target = labels[nearest[at]], np.square(best[at]) if p.objectness_smooth else 1
+            self._train_matches(cells, match, nearest[at], at, own)
+            cells[..., 4][at] = p.obj_normalizer * (target - objectness[at])
+            if p.objectness_smooth:
+                cells[*at, 5 + own] = self.class_weights[own] * (target - match.cells[*at, 5 + own])
 
         fits = size_overlap(match.truth[2:, :, None], match.anchors.T[:, None])
         chosen = (fits > p.iou_thresh) | (fits.argmax(1)[:, None] == np.arange(len(match.anchors)))
         truths, slots = np.nonzero(chosen[:, self.head.mask])
-        at, truth = match.places(truths, slots), match.truth[:, truths]
+        at = match.places(truths, slots)
+        self._train_matches(cells, match, truths, at, labels[truths])
+        found, old = self.class_weights[labels[truths]] * p.obj_normalizer * (1 - objectness[at]), cells[..., 4][at]
+        cells[..., 4][at] = np.where(old == 0, found, old) if p.objectness_smooth else found
+        if p.iou_thresh < 1:
+            at = np.nonzero(cells[..., :4].any(-1))
+            cells[..., :4][at] /= np.maximum(1, (cells[at][:, 5:] > 0).sum(1, keepdims=True))
+        return delta
+
+    def _train_matches(
+        self, cells: np.ndarray, match: "Match", truths: np.ndarray, at: Places, labels: np.ndarray
+    ) -> None:
+        """Sets the deltas of the box and the classes at each place, for its truth."""
+        p, weights = self.settings, self.class_weights[labels]
         if p.iou_loss == "mse":
-            step = match.box_errors(truths, slots)
+            step = match.box_errors(truths, at)
         else:
-            step = iou_delta(p.iou_loss, match.boxes_at(at), truth)
+            step = iou_delta(p.iou_loss, match.boxes_at(at), match.truth[:, truths])
             step[2:] *= 1 if p.new_coords else np.exp(match.cells[at][:, 2:4].T)
-        step = np.nan_to_num(step * p.iou_normalizer, posinf=0, neginf=0)
+        step = np.nan_to_num(step * p.iou_normalizer * weights, posinf=0, neginf=0)
         if p.iou_loss != "mse" and p.max_delta:
             step = step.clip(-p.max_delta, p.max_delta)
-
-        cells, wanted = np.moveaxis(delta, 2, -1), match.cells[at]
         if p.pjreddie:
             cells[..., :4][at] = step.T
         else:
             np.add.at(cells[..., :4], at, step.T)
-        found, old = p.obj_normalizer * (1 - wanted[:, 4]), cells[..., 4][at]
-        cells[..., 4][at] = np.where(old == 0, found, old) if p.objectness_smooth else found
-        cells[..., 5:][at] = p.label_smooth_eps / 2 - wanted[:, 5:]
-        cells[*at, 5 + labels[truths]] = 1 - p.label_smooth_eps / 2 - match.cells[*at, 5 + labels[truths]]
-        if p.iou_thresh < 1:
-            cells[..., :4][at] /= np.maximum(1, (cells[at][:, 5:] > 0).sum(1, keepdims=True))
-        return delta
+
+        # A place's first match sets every class, and a later one only its own.
+        classes, is_own = match.cells[at][:, 5:], labels[:, None] == np.arange(p.classes)
+        own = weights * (1 - p.label_smooth_eps / 2 - classes[is_own])
+        if p.focal_loss:
+            whole = (is_own - classes) * focal_factor(classes[is_own])[:, None]
+        else:
+            whole = p.label_smooth_eps / 2 - classes
+            whole[is_own] = own * (p.cls_normalizer if p.class_weights else 1)
+        is_first = np.zeros(len(labels), bool)
+        is_first[np.unique(np.ravel_multi_index(at, cells.shape[:4]), return_index=True)[1]] = True
+        is_first &= ~cells[at][:, 5:].any(1)
+        places = np.array(at)
+        cells[*places[:, is_first], 5:] = whole[is_first]
+        cells[*places[:, ~is_first], 5 + labels[~is_first]] = own[~is_first]
 
     def _region(self, match: "Match", labels: np.ndarray) -> np.ndarray:
         p, output, delta = self.settings, match.output, np.zeros_like(match.output)
-        delta[:, :, 4] = np.where(match.best_overlaps() > p.ignore_thresh, 0, -p.noobject_scale * output[:, :, 4])
+        delta[:, :, 4] = np.where(match.best_overlaps()[0] > p.ignore_thresh, 0, -p.noobject_scale * output[:, :, 4])
         if self.seen < WARM_UP_IMAGES:
             delta[:, :, :2], delta[:, :, 2:4] = 0.01 * (0.5 - output[:, :, :2]), -0.01 * output[:, :, 2:4]
 
@@ -152,10 +189,11 @@ class YoloLoss(HeadLayer):
         slots = size_overlap(match.truth[2:, :, None], match.anchors.T[:, None] if p.bias_match else guesses).argmax(1)
         at = match.places(truths, slots)
         cells, wanted = np.moveaxis(delta, 2, -1), match.cells[at]
-        cells[..., :4][at] = p.coord_scale * match.box_errors(truths, slots).T
+        cells[..., :4][at] = p.coord_scale * match.box_errors(truths, at).T
         target = overlap(match.boxes_at(at), match.truth) if p.rescore else 1
         cells[..., 4][at] = p.object_scale * (target - wanted[:, 4])
-        cells[..., 5:][at] = p.class_scale * ((labels[:, None] == np.arange(p.classes)) - wanted[:, 5:])
+        focus = focal_factor(wanted[truths, 5 + labels, None]) if p.focal_loss else 1
+        cells[..., 5:][at] = p.class_scale * focus * ((labels[:, None] == np.arange(p.classes)) - wanted[:, 5:])
         return delta
 
 
@@ -170,28 +208,29 @@ class Match:
         self.boxes = self.head.boxes(output, input_size)
         self.anchors = self.head.anchor_sizes(output.shape[3:], input_size)
         grid = np.array(output.shape[:2:-1])[:, None]
-        position = truth[:2] * grid.astype(np.float32)
-        self.columns, self.rows = cell = np.minimum(position.astype(np.intp), grid - 1)
-        self.offsets = position - cell
+        self.positions = truth[:2] * grid.astype(np.float32)  # in cells
+        self.columns, self.rows = np.minimum(self.positions.astype(np.intp), grid - 1)
 
-    def places(self, truths: np.ndarray, slots: np.ndarray) -> tuple[np.ndarray, ...]:
+    def places(self, truths: np.ndarray, slots: np.ndarray) -> Places:
         """The index into `cells` of each of these truths, at one of the head's anchors."""
         return self.images[truths], slots, self.rows[truths], self.columns[truths]
 
-    def boxes_at(self, places: tuple[np.ndarray, ...]) -> np.ndarray:
+    def boxes_at(self, places: Places) -> np.ndarray:
         return np.moveaxis(self.boxes, 0, -1)[places].T
 
-    def best_overlaps(self) -> np.ndarray:
-        """Each box's largest IoU with a truth of its image."""
-        best = np.zeros(self.boxes.shape[1:], np.float32)
+    def best_overlaps(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each box's largest IoU with a truth of its image, and that truth's index."""
+        best, nearest = np.zeros(self.boxes.shape[1:], np.float32), np.zeros(self.boxes.shape[1:], np.intp)
         for image in np.unique(self.images):
-            truth = self.truth[:, self.images == image, None]
-            best[image].flat[:] = overlap(self.boxes[:, image].reshape(4, 1, -1), truth).max(0)
-        return best
+            truths = np.flatnonzero(self.images == image)
+            overlaps = overlap(self.boxes[:, image].reshape(4, 1, -1), self.truth[:, truths, None])
+            best[image].flat[:], nearest[image].flat[:] = overlaps.max(0), truths[overlaps.argmax(0)]
+        return best, nearest
 
-    def box_errors(self, truths: np.ndarray, slots: np.ndarray) -> np.ndarray:
+    def box_errors(self, truths: np.ndarray, places: Places) -> np.ndarray:
         """The outputs that would give these truths, less the actual ones. Small boxes weigh more."""
-        sizes = self.truth[2:, truths]
+        sizes, (_, slots, rows, columns) = self.truth[2:, truths], places
         ratios = sizes / self.anchors[self.head.mask][slots].T
-        targets = [self.offsets[:, truths], np.sqrt(ratios / 4) if self.head.param.new_coords else np.log(ratios)]
-        return (2 - sizes.prod(0)) * (np.concatenate(targets) - self.cells[self.places(truths, slots)][:, :4].T)
+        offsets = self.positions[:, truths] - np.stack([columns, rows])
+        targets = [offsets, np.sqrt(ratios / 4) if self.head.param.new_coords else np.log(ratios)]
+        return (2 - sizes.prod(0)) * (np.concatenate(targets) - self.cells[places][:, :4].T)
