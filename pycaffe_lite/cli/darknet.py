@@ -177,7 +177,7 @@ def _show_boxes(args: argparse.Namespace, finder: BoxFinder, names: list[str]) -
     """As in Darknet, the drawing is of the last picture."""
     pictures = [args.image] if args.image else _piped_pictures()
     threshold = (0.5 if args.pjreddie else 0.25) if args.thresh is None else args.thresh
-    frames, findings = [], []
+    frames = []
     for number, (size, path) in enumerate(zip(run_pictures(finder.net, pictures, finder.fit), pictures), 1):
         if not args.image:
             print(f"{path}:")
