@@ -71,6 +71,12 @@ def test_test_prints_the_mean_of_each_output(net, capsys):
         )
 
 
+def test_test_prints_the_mean_loss_of_all_batches(net, capsys):
+    assert run(f"test --model={MODEL} -weights w.caffemodel -iterations 3") == 0
+    printed = float(re.search(r"\] Loss: (\S+)", capsys.readouterr().err)[1])
+    assert printed == pytest.approx(np.mean([float(net.forward()["loss"]) for _ in range(3)]), 1e-4)
+
+
 def test_time_covers_every_layer(capsys):
     assert run(f"time --model {MODEL} --iterations 1") == 0
     log = capsys.readouterr().err
