@@ -1,4 +1,7 @@
-"""pycaffe_lite under pycaffe's name: `caffe.X` is the very object `pycaffe_lite.X`, for modules too."""
+"""pycaffe_lite under pycaffe's name: `caffe.X` is the very object `pycaffe_lite.X`, for modules too.
+
+The modules in this folder are those that only old scripts import.
+"""
 
 import importlib
 import importlib.util
@@ -11,8 +14,7 @@ import pycaffe_lite.proto.caffe_pb2  # scripts reach caffe.proto.caffe_pb2 witho
 
 
 def _real_name(name: str) -> str:
-    # pycaffe kept its classes in these two modules.
-    return "pycaffe_lite" if name in ("caffe._caffe", "caffe.pycaffe") else name.replace("caffe", "pycaffe_lite", 1)
+    return name.replace("caffe", "pycaffe_lite", 1)
 
 
 class _AliasImporter:

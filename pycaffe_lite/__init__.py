@@ -30,6 +30,7 @@ if TYPE_CHECKING:
         has_nccl,
         init_log,
         log,
+        set_logging_disabled,
         set_multiprocess,
         set_solver_count,
         set_solver_rank,
@@ -64,8 +65,8 @@ _EXPORTS = {
     "interchange.quantization.quantizer": "quantize",
     "net": "Net",
     "net_spec": "NetSpec params to_proto",
-    "process": "NCCL Timer has_nccl init_log log set_multiprocess set_solver_count set_solver_rank"
-    " solver_count solver_rank",
+    "process": "NCCL Timer has_nccl init_log log set_logging_disabled set_multiprocess set_solver_count"
+    " set_solver_rank solver_count solver_rank",
     "support.seeds": "set_random_seed",
     "solver": "AdaDeltaSolver AdaGradSolver AdamSolver AdamWSolver NesterovSolver RMSPropSolver SGDSolver Solver"
     " get_solver",

@@ -18,6 +18,19 @@ class CaffeError(Exception):
         return f"{text}\n  {self.hint}" if self.hint else text
 
 
+# Scripts catch the built-in types that pycaffe raises, so these errors are both.
+class UnknownNameError(CaffeError, AttributeError, KeyError):
+    pass
+
+
+class WrongValueError(CaffeError, TypeError, ValueError):
+    pass
+
+
+class MissingFileError(CaffeError, RuntimeError):
+    pass
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A hint that names the nearest known name, or "" if none is near."""
     by_lower_case = {candidate.lower(): candidate for candidate in known}

@@ -2,15 +2,17 @@
 
 import functools
 import math
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from pycaffe_lite.data.images import MAX_PIXELS, decode_samples, read_bytes
+from pycaffe_lite.data.images import MAX_FILE_BYTES, MAX_PIXELS, decode_samples, read_bytes
 from pycaffe_lite.data.records import datum_image
-from pycaffe_lite.errors import CaffeError, did_you_mean
+from pycaffe_lite.errors import CaffeError, MissingFileError, did_you_mean
 from pycaffe_lite.formats.blobs import array_to_blob, blob_to_array
 from pycaffe_lite.proto import caffe_pb2
 from pycaffe_lite.support.paths import PathLike
@@ -18,11 +20,20 @@ from pycaffe_lite.support.paths import PathLike
 Size = Sequence[int] | np.ndarray  # height and width
 
 ROWS_AT_A_TIME = 8  # of a resized picture, whose sources then stay in the cache
+_BORDER_MODES = "constant", "edge", "symmetric", "reflect", "wrap"  # as in numpy.pad
 _LUMINANCE = np.array([0.2125, 0.7154, 0.0721])  # scikit-image's weights for red, green and blue
 
 
 class ShapeError(CaffeError, ValueError):
     """Scripts catch the ValueError that pycaffe raises."""
+
+
+class PictureError(CaffeError, OSError):
+    """Scripts skip the pictures that raise an IOError."""
+
+
+class MissingPictureError(PictureError, FileNotFoundError):
+    pass
 
 
 def blobproto_to_array(blob: caffe_pb2.BlobProto, return_diff: bool = False) -> np.ndarray:
@@ -157,9 +168,13 @@ def _checked_order(order: Sequence[int], count: int, what: str) -> Sequence[int]
     return order
 
 
-def load_image(filename: PathLike, color: bool = True) -> np.ndarray:
+def load_image(filename: PathLike | BinaryIO, color: bool = True) -> np.ndarray:
     """float32 RGB (height, width, 3), or grey (height, width, 1). Integers are scaled to [0, 1]; floats are kept."""
-    stored = decode_samples(read_bytes(Path(filename)), repr(str(filename)))
+    try:
+        stored = _stored_samples(filename)
+    except CaffeError as error:
+        kind = MissingPictureError if isinstance(error, MissingFileError) else PictureError
+        raise kind(error.message, where=error.where, hint=error.hint) from None
     rgb = _as_floats(np.ascontiguousarray(stored[:3].transpose(1, 2, 0)))
     if len(stored) == 1:
         return rgb.repeat(3 if color else 1, axis=2)
@@ -170,11 +185,20 @@ def load_image(filename: PathLike, color: bool = True) -> np.ndarray:
     return (rgb @ _LUMINANCE).astype(np.float32)[..., None]
 
 
-def _as_floats(samples: np.ndarray) -> np.ndarray:
+def _stored_samples(source: PathLike | BinaryIO) -> np.ndarray:
+    if isinstance(source, str | os.PathLike):
+        return decode_samples(read_bytes(Path(source)), repr(str(source)))
+    content = source.read(MAX_FILE_BYTES + 1)
+    if len(content) > MAX_FILE_BYTES:
+        raise CaffeError(f"this picture is past the limit of {MAX_FILE_BYTES:,} bytes.")
+    return decode_samples(content)
+
+
+def _as_floats(samples: np.ndarray, dtype: type = np.float32) -> np.ndarray:
     """As scikit-image's `img_as_float`, which scales signed integers to [-1, 1]."""
-    if samples.dtype.kind == "f":
-        return samples.astype(np.float32)
-    values = np.divide(samples, np.iinfo(samples.dtype).max, dtype=np.float32)
+    if samples.dtype.kind in "fb":
+        return samples.astype(dtype)
+    values = np.divide(samples, np.iinfo(samples.dtype).max, dtype=dtype)
     return np.maximum(values, -1) if samples.dtype.kind == "i" else values
 
 
@@ -205,6 +229,51 @@ def resize_image(im: np.ndarray, new_dims: Size, interp_order: int = 1) -> np.nd
     return np.clip(x, low, high, out=x) if is_picture else x
 
 
+def resize(
+    image: np.ndarray, output_shape: Size, order: int | None = None, mode: str = "reflect", cval: float = 0,
+    clip: bool = True, preserve_range: bool = False, anti_aliasing: bool | None = None,
+    anti_aliasing_sigma: float | Sequence[float] | None = None,
+) -> np.ndarray:  # fmt: skip
+    """scikit-image's `resize`, which scripts reach through pycaffe. Axes past those of `output_shape` are kept."""
+    x, shape = np.asarray(image), tuple(int(length) for length in output_shape)
+    x = x.reshape(x.shape + (1,) * (len(shape) - x.ndim))
+    shape += x.shape[len(shape) :]
+    if order is None:
+        order = 0 if x.dtype == bool else 1
+    if x.size == 0 or min(shape) < 1 or order not in range(6) or mode not in _BORDER_MODES:
+        hint = f"Sizes are positive, the order is 0 to 5, and the mode is one of {', '.join(_BORDER_MODES)}."
+        raise ShapeError(f"cannot resize {x.shape} to {shape} with order {order!r} and mode {mode!r}.", hint=hint)
+    is_float = x.dtype.kind == "f"
+    if anti_aliasing is None:
+        anti_aliasing = (is_float or order > 0) and any(new < old for old, new in zip(x.shape, shape))
+    if is_float:
+        x = x.astype(np.promote_types(x.dtype, np.float32))
+    elif order > 0:
+        x = x.astype(np.float64) if preserve_range else _as_floats(x, np.float64)
+    low, high, factors = np.nanmin(x), np.nanmax(x), np.divide(x.shape, shape)
+    if anti_aliasing:
+        sigmas = (factors - 1) / 2 if anti_aliasing_sigma is None else np.broadcast_to(anti_aliasing_sigma, x.ndim)
+        for axis in np.flatnonzero(sigmas > 0).tolist():
+            rows = _spline_taps(np.arange(x.shape[axis], dtype=float), 0)
+            x = _apply_taps(x, axis, _after_filter(*rows, _gaussian(sigmas[axis])), mode, cval)
+    for axis in np.flatnonzero(factors != 1).tolist():
+        x = _apply_taps(x, axis, _interpolation_taps(_centres(x.shape[axis], shape[axis]), order), mode, cval)
+    if mode == "constant" and np.nanmin(x) <= cval <= np.nanmax(x):  # the border shows in the result
+        low, high = min(low, cval), max(high, cval)
+    return np.clip(x, low, high).astype(x.dtype) if clip else x.copy()
+
+
+def _apply_taps(x: np.ndarray, axis: int, taps: "_Taps", mode: str, cval: float) -> np.ndarray:
+    indices, weights = taps
+    before, after = max(0, -indices.min()), max(0, indices.max() + 1 - x.shape[axis])
+    widths, fill = [(0, 0)] * (x.ndim - 1) + [(before, after)], {"constant_values": cval} if mode == "constant" else {}
+    padded = np.pad(np.moveaxis(x, axis, -1), widths, mode, **fill)  # type: ignore[call-overload]
+    if indices.shape[1] == 1:  # the nearest value, in any type
+        return np.moveaxis(padded[..., indices[:, 0] + before], -1, axis)
+    total = sum(padded[..., index + before] * weight for index, weight in zip(indices.T, weights.T))
+    return np.moveaxis(np.asarray(total, x.dtype), -1, axis)
+
+
 def _swap_rows_and_columns(x: np.ndarray) -> np.ndarray:
     """Moves whole pixels, which numpy does far sooner than their channels one by one."""
     pixels = x.view(f"V{x.itemsize * x.shape[2]}")
@@ -220,13 +289,21 @@ def _centre_taps(old: int, new: int, order: int) -> _Taps:
     def inside(indices: np.ndarray, weights: np.ndarray) -> _Taps:
         return indices, weights * ((indices >= 0) & (indices < old))
 
-    indices, weights = inside(*_interpolation_taps((np.arange(new) + 0.5) * (old / new) - 0.5, order))
+    indices, weights = inside(*_interpolation_taps(_centres(old, new), order))
     if old > new:
-        sigma = (old / new - 1) / 2
-        radius = int(4 * sigma + 0.5)
-        gaussian = np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma) ** 2)
-        indices, weights = inside(*_after_filter(indices, weights, gaussian / gaussian.sum()))
+        indices, weights = inside(*_after_filter(indices, weights, _gaussian((old / new - 1) / 2)))
     return indices.clip(0, old - 1), weights
+
+
+def _centres(old: int, new: int) -> np.ndarray:
+    """Where the new rows' centres lie among the old rows."""
+    return (np.arange(new) + 0.5) * (old / new) - 0.5
+
+
+def _gaussian(sigma: float) -> np.ndarray:
+    radius = int(4 * sigma + 0.5)
+    weights = np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma) ** 2)
+    return weights / weights.sum()
 
 
 def _corner_taps(old: int, new: int, order: int) -> _Taps:

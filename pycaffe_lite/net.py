@@ -3,7 +3,7 @@
 import itertools
 import os
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NoReturn, cast
 
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pycaffe_lite.blob import Blob, BlobVec
-from pycaffe_lite.errors import CaffeError, did_you_mean
+from pycaffe_lite.errors import CaffeError, UnknownNameError, WrongValueError, did_you_mean
 from pycaffe_lite.formats.blobs import blob_to_array
 from pycaffe_lite.formats.prototxt import MessageSource, read_net
 from pycaffe_lite.formats.weights import StoredLayers, read_weights, write_weights
@@ -83,8 +83,10 @@ class Net:
         self.params: OrderedDict[str, BlobVec] = OrderedDict(
             (n.layer.name, n.layer.blobs) for n in nodes if n.layer.blobs
         )
-        self.bottom_names = OrderedDict((node.layer.name, [blob.name for blob in node.bottom]) for node in nodes)
-        self.top_names = OrderedDict((node.layer.name, [blob.name for blob in node.top]) for node in nodes)
+        self._bottoms = [[blob.name for blob in node.bottom] for node in nodes]  # by index, as names may repeat
+        self._tops = [[blob.name for blob in node.top] for node in nodes]
+        self.bottom_names = OrderedDict(zip(self._layer_names, self._bottoms))
+        self.top_names = OrderedDict(zip(self._layer_names, self._tops))
         self.inputs = [blob.name for node in nodes if isinstance(node.layer, Input) for blob in node.top]
         self.blob_loss_weights = OrderedDict.fromkeys(self.blobs, 0.0)
         unread: set[str] = set()
@@ -182,7 +184,7 @@ class Net:
             blob, array = self.blobs[name], np.asarray(array)
             if array.shape != blob.shape and not _fits(array.shape, blob.shape):
                 hint = f"To change its size, call net.blobs[{name!r}].reshape(...) first."
-                raise CaffeError(f"blob {blob} cannot take an array of shape {array.shape}.", hint=hint)
+                raise WrongValueError(f"blob {blob} cannot take an array of shape {array.shape}.", hint=hint)
             write(blob, array)
 
     def forward_all(self, blobs: Iterable[str] | None = None, **inputs: ArrayLike) -> Arrays:
@@ -203,18 +205,28 @@ class Net:
         results, gradients = self._in_batches(arrays, run)
         return results, gradients
 
-    def _in_batches(self, arrays: dict[str, ArrayLike], run: Callable[[Arrays], list[Arrays]]) -> list[Arrays]:
-        """The last batch is padded with zeros, and the results are cut to the number of samples."""
+    def _batch(self, arrays: dict[str, ArrayLike]) -> Iterator[Arrays]:
+        """The samples, a batch at a time. The last batch is padded with zeros."""
         samples = cast(Arrays, arrays)  # lists and HDF5 data sets too, which are read a batch at a time
-        counts = {len(array) for array in samples.values()}
-        size = next(iter(self.blobs.values())).shape[0]
-        if len(counts) != 1 or not (count := counts.pop()) or not size:
-            raise CaffeError("give one or more arrays, all with the same number of samples.")
-        results = []
+        count, size = self._sample_count_and_batch_size(arrays)
         for first in range(0, count, size):
             batch = {name: np.asarray(array[first : first + size]) for name, array in samples.items()}
             if missing := max(0, first + size - count):
                 batch = {name: np.pad(a, [(0, missing)] + [(0, 0)] * (a.ndim - 1)) for name, a in batch.items()}
+            yield batch
+
+    def _sample_count_and_batch_size(self, arrays: dict[str, ArrayLike]) -> tuple[int, int]:
+        counts = {len(array) for array in cast(Arrays, arrays).values()}
+        size = next(iter(self.blobs.values())).shape[0]
+        if len(counts) != 1 or not (count := counts.pop()) or not size:
+            raise CaffeError("give one or more arrays, all with the same number of samples.")
+        return count, size
+
+    def _in_batches(self, arrays: dict[str, ArrayLike], run: Callable[[Arrays], list[Arrays]]) -> list[Arrays]:
+        """The results are joined, and cut to the number of samples."""
+        count, size = self._sample_count_and_batch_size(arrays)
+        results = []
+        for batch in self._batch(arrays):
             results.append([{name: np.array(a, ndmin=1) for name, a in part.items()} for part in run(batch)])
         joined = [{name: np.concatenate([r[name] for r in parts]) for name in parts[0]} for parts in zip(*results)]
         batches = len(results)
@@ -235,6 +247,8 @@ class Net:
         if layer is None:
             raise CaffeError("set_input_arrays needs a MemoryData layer, and this net has none.")
         layer.set_arrays(data, labels)
+
+    _set_input_arrays = set_input_arrays
 
     def before_forward(self, callback: LayerCallback) -> None:
         self._callbacks.setdefault("before_forward", []).append(callback)
@@ -314,13 +328,15 @@ class Net:
 
     def _blob(self, name: str) -> Blob:
         if name not in self.blobs:
-            raise CaffeError(f"the net has no blob {name!r}.", hint=did_you_mean(name, self.blobs))
+            raise UnknownNameError(f"the net has no blob {name!r}.", hint=did_you_mean(name, self.blobs))
         return self.blobs[name]
 
     def _layer_index(self, name: str) -> int:
         if name not in self.layer_dict:
-            raise CaffeError(f"the net has no layer {name!r}.", hint=did_you_mean(name, self.layer_dict))
+            raise WrongValueError(f"the net has no layer {name!r}.", hint=did_you_mean(name, self.layer_dict))
         return self._layer_names.index(name)
+
+    # pycaffe's private view of a net, by index, which converters use
 
     @property
     def _blob_names(self) -> list[str]:
@@ -329,6 +345,27 @@ class Net:
     @property
     def _blobs(self) -> list[Blob]:
         return list(self.blobs.values())
+
+    @property
+    def _blob_loss_weights(self) -> list[float]:
+        return list(self.blob_loss_weights.values())
+
+    @property
+    def _inputs(self) -> list[int]:
+        return self._blob_ids(self.inputs)
+
+    @property
+    def _outputs(self) -> list[int]:
+        return self._blob_ids(self.outputs)
+
+    def _bottom_ids(self, layer: int) -> list[int]:
+        return self._blob_ids(self._bottoms[layer])
+
+    def _top_ids(self, layer: int) -> list[int]:
+        return self._blob_ids(self._tops[layer])
+
+    def _blob_ids(self, names: list[str]) -> list[int]:
+        return list(map(self._blob_names.index, names))
 
 
 def _fits(given: tuple[int, ...], wanted: tuple[int, ...]) -> bool:

@@ -2,23 +2,14 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from google.protobuf.message import Message
 
-from pycaffe_lite.errors import CaffeError, did_you_mean
+from pycaffe_lite.errors import CaffeError, UnknownNameError, WrongValueError, did_you_mean
 from pycaffe_lite.proto import caffe_pb2
-
-
-# Scripts catch the built-in types that pycaffe raises, so these errors are both.
-class UnknownNameError(CaffeError, AttributeError, KeyError):
-    pass
-
-
-class WrongValueError(CaffeError, TypeError, ValueError):
-    pass
 
 
 def param_name_dict() -> dict[str, str]:
@@ -30,8 +21,10 @@ def param_name_dict() -> dict[str, str]:
     }
 
 
+_param_names = param_name_dict()
+
 # The messages that take a layer's keyword arguments. Some types borrow those of another.
-SETTINGS = {layer_type: [stem] for layer_type, stem in param_name_dict().items()} | {
+SETTINGS = {layer_type: [stem] for layer_type, stem in _param_names.items()} | {
     "Deconvolution": ["convolution"],
     "Im2col": ["convolution"],
     "DepthwiseConvolution": ["convolution"],
@@ -102,6 +95,11 @@ def _plain(value: object) -> object:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
+# What has been written of a net so far. Scripts that write their own `to_proto` pass these to `_to_proto`.
+_Written = dict["Function", caffe_pb2.LayerParameter]
+_Names = dict["Top | Function", str]
+
+
 class Top:
     """Output number `n` of the layer `fn`."""
 
@@ -111,6 +109,9 @@ class Top:
     def to_proto(self) -> caffe_pb2.NetParameter:
         """The net that computes this top."""
         return to_proto(self)
+
+    def _to_proto(self, layers: _Written, names: _Names, autonames: Counter[str]) -> None:
+        self.fn._to_proto(layers, names, autonames)
 
     def __repr__(self) -> str:
         return f"<Top {self.n} of {self.fn.type_name}>"
@@ -128,6 +129,30 @@ class Function:
         self.in_place = self.params.pop("in_place", False)
         self.tops = tuple(Top(self, n) for n in range(self.ntop))
 
+    def _get_name(self, names: _Names, autonames: Counter[str]) -> str:
+        """A layer is named after its first top."""
+        if self not in names:
+            names[self] = self._get_top_name(self.tops[0] if self.tops else self, names, autonames)
+        return names[self]
+
+    def _get_top_name(self, top: "Top | Function", names: _Names, autonames: Counter[str]) -> str:
+        if top not in names:
+            autonames[self.type_name] += 1
+            names[top] = f"{self.type_name}{autonames[self.type_name]}"
+        return names[top]
+
+    def _to_proto(self, layers: _Written, names: _Names, autonames: Counter[str]) -> None:
+        """Adds this layer to `layers`, after any that it needs."""
+        for fn in _inputs_first(self, layers):
+            bottoms = [layers[top.fn].top[top.n] for top in fn.inputs]
+            tops = bottoms if fn.in_place else [fn._get_top_name(top, names, autonames) for top in fn.tops]
+            name = fn._get_name(names, autonames)
+            layer = caffe_pb2.LayerParameter(name=name, type=fn.type_name, bottom=bottoms, top=tops)
+            fn._apply_arguments(layer)
+            if len(layer.top) < fn.ntop:
+                raise WrongValueError(f"layer {name!r} cannot be in place: it has more tops than bottoms.")
+            layers[fn] = layer
+
     def _apply_arguments(self, layer: caffe_pb2.LayerParameter) -> None:
         # A type of the user's own takes `param_str`, as a Python layer does.
         stems = SETTINGS.get(self.type_name, ["python"] if "param_str" in self.params else [])
@@ -140,39 +165,22 @@ class Function:
             raise
 
 
-def _inputs_first(wanted: Iterable[Function]) -> Iterator[Function]:
-    """Each layer once, after those it reads. The stack is explicit because nets are deeper than Python's."""
-    done: set[Function] = set()
-    stack = list(wanted)[::-1]
+def _inputs_first(wanted: Function, done: Container[Function]) -> Iterator[Function]:
+    """Each layer after those it reads, for the caller to add to `done`. Nets are deeper than Python's own stack."""
+    stack = [wanted]
     while stack:
         if missing := [top.fn for top in stack[-1].inputs if top.fn not in done]:
             stack += reversed(missing)
         elif (fn := stack.pop()) not in done:
-            done.add(fn)
             yield fn
 
 
-def _build(wanted: Iterable[Top | Function], names: Mapping[Top | Function, str]) -> caffe_pb2.NetParameter:
-    net = caffe_pb2.NetParameter()
-    counts: Counter[str] = Counter()
-    blobs: dict[Function, list[str]] = {}
-
-    def name_of(item: Top | Function, type_name: str) -> str:
-        if item in names:
-            return names[item]
-        counts[type_name] += 1
-        return f"{type_name}{counts[type_name]}"
-
-    for fn in _inputs_first(item.fn if isinstance(item, Top) else item for item in wanted):
-        bottoms = [blobs[top.fn][top.n] for top in fn.inputs]
-        own_names = [name_of(item, fn.type_name) for item in fn.tops or [fn]]
-        layer = net.layer.add(name=own_names[0], type=fn.type_name, bottom=bottoms)
-        layer.top.extend(bottoms if fn.in_place else own_names[: fn.ntop])
-        fn._apply_arguments(layer)
-        if len(layer.top) < fn.ntop:
-            raise WrongValueError(f"layer {layer.name!r} cannot be in place: it has more tops than bottoms.")
-        blobs[fn] = list(layer.top)
-    return net
+def _build(wanted: Iterable[Top | Function], names: _Names) -> caffe_pb2.NetParameter:
+    layers: _Written = {}
+    autonames: Counter[str] = Counter()
+    for item in wanted:
+        item._to_proto(layers, names, autonames)
+    return caffe_pb2.NetParameter(layer=layers.values())
 
 
 def to_proto(*tops: Top) -> caffe_pb2.NetParameter:
@@ -198,7 +206,26 @@ class NetSpec:
         return tops[name]
 
     __setattr__ = __setitem__
-    __getattr__ = __getitem__
+
+    def __getattr__(self, name: str) -> Any:
+        # SSD's fork adds these methods. In Caffe itself a top may have such a name, so a top comes first.
+        if name in ("keys", "vals", "update") and name not in self.tops:
+            return getattr(self, f"_{name}")
+        return self[name]
+
+    def _keys(self) -> list[str]:
+        return list(self.tops)
+
+    def _vals(self) -> list[Top | Function]:
+        return list(self.tops.values())
+
+    def _update(self, name: str, params: Mapping[str, object]) -> None:
+        """Adds or replaces keyword arguments of the layer that makes this top."""
+        item = self[name]
+        (item.fn if isinstance(item, Top) else item).params.update(params)
+
+    def __delitem__(self, name: str) -> None:
+        del self.tops[name]
 
     def __contains__(self, name: str) -> bool:
         return name in self.tops

@@ -1,15 +1,12 @@
 """pycaffe's timer, and its settings for the whole process."""
 
-import logging
 import time
 from typing import NoReturn
 
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.kernels import devices
 from pycaffe_lite.support import ranks
-from pycaffe_lite.support.log import logger
-
-_GLOG_LEVELS = logging.INFO, logging.WARNING, logging.ERROR, logging.CRITICAL
+from pycaffe_lite.support.log import glog_level, logger, standard_error
 
 
 class Timer:
@@ -38,7 +35,12 @@ class Timer:
 def init_log(level: int | None = None, stderr: bool = True) -> None:
     """Shows 0: everything, 1: warnings, 2: errors or 3: nothing. The log always goes to standard error."""
     if level is not None:
-        logger.handlers[0].setLevel(_GLOG_LEVELS[min(max(level, 0), 3)])
+        standard_error.setLevel(glog_level(level))
+
+
+def set_logging_disabled() -> None:
+    """From FlowNet's fork."""
+    init_log(3)
 
 
 def log(message: str) -> None:

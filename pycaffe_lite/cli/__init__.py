@@ -18,6 +18,7 @@ COMMANDS = {
     "test": ("test", "score trained weights"),
     "time": ("time", "time each layer's forward and backward pass"),
     "device_query": ("device_query", "show the GPUs that can be used"),
+    "run": ("run", "run a pycaffe script on this package, whatever it puts on sys.path"),
     "example": ("example", "copy a ready-to-run model into a folder"),
     "classify": ("classify", "name what pictures show"),
     "detect": ("detect", "find objects in pictures"),
@@ -48,6 +49,8 @@ def _overview() -> str:
 
 
 def _run(words: list[str]) -> None:
+    from pycaffe_lite.cli import log_flags
+
     # Caffe's flags have one dash or two, and may stand before the command.
     words = ["-" + word if re.match(r"-[a-z]\w+(=|$)", word) else word for word in words]
     name = next((word for word in words if word in COMMANDS), None) if words[0].startswith("-") else words[0]
@@ -62,7 +65,10 @@ def _run(words: list[str]) -> None:
     module = importlib.import_module(f"{__name__}.{COMMANDS[name][0]}")
     parser = argparse.ArgumentParser(f"pycaffe-lite {name}", description=COMMANDS[name][1], allow_abbrev=False)
     getattr(module, f"{name}_arguments")(parser)
-    getattr(module, name)(parser.parse_intermixed_args(words, given))
+    log_flags.add_arguments(parser)
+    args = parser.parse_intermixed_args(words[:1] if name == "run" else words, given)
+    with log_flags.applied(args):
+        getattr(module, name)(args)
 
 
 def _fail(message: str) -> int:
@@ -83,10 +89,16 @@ def _replace_closed_streams() -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     _replace_closed_streams()
+    words = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if words[0] == "run" and len(words) > 1 and os.path.isfile(words[1]):
+        from pycaffe_lite.cli.run import run_script
+
+        run_script(words[1], words[2:])  # its flags, its streams and its tracebacks are its own
+        return 0
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for names that the terminal cannot show
     try:
-        _run(list(sys.argv[1:] if arguments is None else arguments) or ["--help"])
+        _run(words)
         sys.stdout.flush()
     except CaffeError as error:
         return _fail(f"error: {error}")

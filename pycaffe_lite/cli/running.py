@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import logging
 import signal
 import sys
 from collections.abc import Iterator
@@ -13,7 +12,7 @@ from pycaffe_lite.formats.atomic import check_writable, write_file
 from pycaffe_lite.solver import Solver
 from pycaffe_lite.solvers import training_log
 from pycaffe_lite.support import ranks
-from pycaffe_lite.support.log import GlogFormatter, best_effort_output, logger
+from pycaffe_lite.support.log import best_effort_output, log_to_file
 
 
 def run_solver(solver: Solver, args: argparse.Namespace, append: bool) -> None:
@@ -31,16 +30,10 @@ def _log_file(solver: Solver, append: bool) -> Iterator[None]:
     check_writable(path.parent)
     if not (append and path.exists()):
         write_file(path, b"", keep_old=True)
-    handler = logging.FileHandler(path, encoding="utf-8", errors="backslashreplace")
-    handler.setFormatter(GlogFormatter())
-    handler.handleError = lambda record: None  # type: ignore[method-assign]  # a full disk must not stop the run here
-    logger.addHandler(handler)
     try:
-        yield
+        with log_to_file(path):
+            yield
     finally:
-        logger.removeHandler(handler)
-        with contextlib.suppress(OSError):
-            handler.close()
         with contextlib.suppress(CaffeError):  # a run that showed no figures has no tables
             log = training_log.read_log(path)
             for name, rows in ("train", log.train), ("test", log.test):

@@ -1,5 +1,6 @@
 """What every layer is, and what it tells the plan about itself."""
 
+import enum
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -22,12 +23,23 @@ Flags = Sequence[bool]
 MANY = 1 << 31
 
 
+class Phase(enum.IntEnum):
+    """Caffe's layers in Python compare their phase with a number, and those of Fast R-CNN's fork print its name."""
+
+    TRAIN = 0
+    TEST = 1
+
+    def __str__(self) -> str:
+        return self.name
+
+
 class UserLayer:
     """pycaffe's `Layer`: the four methods that a layer written in Python may define."""
 
     type: str
     phase: int
     param_str: str
+    param_str_: str  # its name in Fast R-CNN's fork
     blobs: BlobVec
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:

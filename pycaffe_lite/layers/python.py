@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 
 from pycaffe_lite.kernels.scalar import Value
 from pycaffe_lite.layers.activations import Pointwise
-from pycaffe_lite.layers.base import MANY, Blobs, Flags, Layer, UserLayer
+from pycaffe_lite.layers.base import MANY, Blobs, Flags, Layer, Phase, UserLayer
 from pycaffe_lite.layers.registry import layer_classes, register
+from pycaffe_lite.support.caffe_package import import_own_caffe
 
 
 @register()
@@ -22,8 +23,8 @@ class Python(Layer):
         cls = self.user_class or self._import()
         # pycaffe passes the layer's message to a class that has a constructor of its own.
         self.user = cls() if cls.__init__ is object.__init__ or _takes_nothing(cls) else cls(self.param)  # type: ignore[call-arg]
-        self.user.type, self.user.phase, self.user.blobs = self.type, self.phase, self.blobs
-        self.user.param_str = self.param.python_param.param_str
+        self.user.type, self.user.phase, self.user.blobs = self.type, Phase(self.phase), self.blobs
+        self.user.param_str = self.user.param_str_ = self.param.python_param.param_str
         self.overwrites = [a == b for a, b in zip(self.param.bottom, self.param.top)]
         self.needs_bottom = not any(self.overwrites)
         self.user.setup(bottom, top)
@@ -31,6 +32,7 @@ class Python(Layer):
     def _import(self) -> type[UserLayer]:
         param = self.param.python_param
         self.require(param.module and param.layer, "python_param needs both a module and a layer.")
+        import_own_caffe()
         folders = ["", *map(str, self.folders)]
         sys.path += folders
         try:

@@ -28,8 +28,8 @@ def build_nets(
     if len(tests) != len(param.test_iter) or len(param.test_state) not in (0, len(tests)):
         counts = f"{len(tests)} test nets, {len(param.test_iter)} test_iter and {len(param.test_state)} test_state"
         raise CaffeError(f"there are {counts}.", where=where, hint="Give a test_iter for each test net.")
-    if tests and (param.test_interval <= 0 or min(param.test_iter) <= 0):
-        raise CaffeError("test nets need a positive test_interval and test_iter.", where=where)
+    if tests and (param.test_interval <= 0 or min(param.test_iter) < 0):
+        raise CaffeError("test nets need a positive test_interval, and test_iter cannot be negative.", where=where)
 
     kept = None if keep is None else {keep} if isinstance(keep, str) else set(keep)
     unknown = set(kept or ())

@@ -66,5 +66,5 @@ def score_net(net: Net, iterations: int, is_stopped: Callable[[], bool]) -> Scor
         scores.add()
     for layer, start in zip(layers, starts):
         layer.go_to_pass(start + iterations)
-    scores.loss = float(ranks.meet("the end of a test", loss)[0].sum()) / iterations
+    scores.loss = float(ranks.meet("the end of a test", loss)[0].sum()) / max(1, iterations)
     return scores.merge()

@@ -7,9 +7,11 @@ import os
 import sys
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TextIO, cast
 
 logger = logging.getLogger("pycaffe_lite")
+_GLOG_LEVELS = logging.INFO, logging.WARNING, logging.ERROR, logging.CRITICAL
 
 
 class GlogFormatter(logging.Formatter):
@@ -20,9 +22,44 @@ class GlogFormatter(logging.Formatter):
         return f"{record.levelname[0]}{clock}.{microseconds:06} {record.process:5} {source}] {record.getMessage()}"
 
 
+def glog_level(severity: int) -> int:
+    """Python's level for glog's 0 (information), 1 (warning), 2 (error) or 3 (fatal)."""
+    return _GLOG_LEVELS[min(max(severity, 0), 3)]
+
+
+def glog_variable(flag: str) -> str:
+    return os.environ.get(f"GLOG_{flag}", "")
+
+
+def minimum_level() -> int:
+    # Scripts set the variable in their first lines, which under `pycaffe-lite run` come after this module's import.
+    text = glog_variable("minloglevel")
+    return standard_error.level or glog_level(int(text) if text.isdecimal() else 0)
+
+
 class _StandardError(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        print_line(self.format(record), sys.stderr)
+        if record.levelno >= minimum_level():
+            print_line(self.format(record), sys.stderr)
+
+
+standard_error = _StandardError()
+
+
+@contextlib.contextmanager
+def log_to_file(path: Path, level: int = logging.INFO) -> Iterator[None]:
+    """Inside, the log is added to this file too."""
+    handler = logging.FileHandler(path, encoding="utf-8", errors="backslashreplace")
+    handler.setFormatter(GlogFormatter())
+    handler.setLevel(level)
+    handler.handleError = lambda record: None  # type: ignore[method-assign]  # a full disk must not stop the run here
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        with contextlib.suppress(OSError):
+            handler.close()
 
 
 class BestEffortStream:
@@ -90,11 +127,8 @@ def warn_once(message: str) -> None:
 
 
 def _configure() -> None:
-    handler = _StandardError()
-    handler.setFormatter(GlogFormatter())
-    levels = {"1": logging.WARNING, "2": logging.ERROR, "3": logging.CRITICAL}
-    handler.setLevel(levels.get(os.environ.get("GLOG_minloglevel", ""), logging.INFO))  # noqa: SIM112
-    logger.addHandler(handler)
+    standard_error.setFormatter(GlogFormatter())
+    logger.addHandler(standard_error)
     logger.setLevel(logging.INFO)
     logger.propagate = False
 

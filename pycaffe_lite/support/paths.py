@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from pycaffe_lite.errors import CaffeError
+from pycaffe_lite.errors import MissingFileError
 
 PathLike = str | os.PathLike[str]
 
@@ -19,4 +19,4 @@ def find(name: PathLike, folders: Sequence[Path] = (), what: str = "file") -> Pa
         hint = "In a prototxt a backslash starts an escape: write Windows paths with forward slashes."
     else:
         hint = "Looked for " + " and ".join(dict.fromkeys(repr(os.path.abspath(path)) for path in candidates)) + "."
-    raise CaffeError(f"{what} {str(name)!r} does not exist.", hint=hint)
+    raise MissingFileError(f"{what} {str(name)!r} does not exist.", hint=hint)
