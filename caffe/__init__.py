@@ -22,7 +22,9 @@ class _AliasImporter:
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         is_ours = name.startswith("caffe.") and sys.modules.get("caffe") is _this
-        return ModuleSpec(name, self) if is_ours and importlib.util.find_spec(_real_name(name)) else None
+        if not is_ours or _real_name(name).rpartition(".")[0] not in sys.modules:  # its package is in this folder
+            return None
+        return ModuleSpec(name, self) if importlib.util.find_spec(_real_name(name)) else None
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None
