@@ -245,7 +245,7 @@ def resize(
         raise ShapeError(f"cannot resize {x.shape} to {shape} with order {order!r} and mode {mode!r}.", hint=hint)
     is_float = x.dtype.kind == "f"
     if anti_aliasing is None:
-        anti_aliasing = (is_float or order > 0) and any(new < old for old, new in zip(x.shape, shape))
+        anti_aliasing = (is_float or order > 0) and bool(np.less(shape, x.shape).any())
     if is_float:
         x = x.astype(np.promote_types(x.dtype, np.float32))
     elif order > 0:
