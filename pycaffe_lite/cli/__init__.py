@@ -24,6 +24,7 @@ COMMANDS = {
     "detect": ("detect", "find objects in pictures"),
     "detector": ("darknet", "train, score or try a Darknet detector"),
     "classifier": ("darknet", "train or score a Darknet classifier"),
+    "partial": ("darknet", "keep the first sections of Darknet weights"),
     "extract_features": ("extract_features", "write a trained net's blobs to databases"),
     "convert": ("convert", "convert a model to ONNX, Caffe or ncnn, and check the result"),
     "quantize": ("quantize", "quantise a model to int8, calibrated on pictures"),
