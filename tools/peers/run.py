@@ -181,7 +181,7 @@ def results(engine: Engine, training: bool) -> dict[str, np.ndarray]:
     return found | {"update": engine.first_weights() - before} if training else found
 
 
-def check(found: dict[str, np.ndarray], expected: Any, is_int8: bool) -> None:
+def check(found: dict[str, np.ndarray], expected: Any, is_int8: bool = False) -> None:
     for name, reference in expected.items():
         error = np.linalg.norm(found[name].ravel() - reference.ravel()) / np.linalg.norm(reference.ravel())
         # Rounding flips some ReLUs and pooling winners, which moves a deep net's gradient far more than its output.
