@@ -11,7 +11,6 @@ from numpy.testing import assert_allclose
 from PIL import Image
 
 from pycaffe_lite.cli import main
-from pycaffe_lite.cli.darknet import partial
 from pycaffe_lite.darknet.batches import DetectionBatches, fit_picture
 from pycaffe_lite.darknet.files import DataFile, class_of
 from pycaffe_lite.darknet.model import read_model
@@ -269,12 +268,11 @@ def test_weights_for_other_classes_fill_all_but_the_heads(text, old, heads):
         solver.load_weights("cut.weights")
 
 
-def test_partial_keeps_the_first_sections_and_forgets_the_images_seen():
+def test_partial_keeps_the_first_sections_and_forgets_the_images_seen(capsys):
     save_start("w")
-    partial(SimpleNamespace(cfg="a.cfg", weights="w", output="w.1", count=1))
+    run(capsys, "partial a.cfg w w.1 1")
     assert Path("w.1").read_bytes() == struct.pack("<3iQ", 0, 2, 5, 0) + Path("w").read_bytes()[20:][: 4 * 16 * 52]
-    with pytest.raises(CaffeError, match="holds 1 sections"):
-        partial(SimpleNamespace(cfg="a.cfg", weights="w.1", output="w.2", count=2))
+    assert "holds 1 sections" in run(capsys, "partial a.cfg w.1 w.2 2", 1)
 
 
 def test_a_data_file_sets_how_often_weights_are_kept(capsys):
