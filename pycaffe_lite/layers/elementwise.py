@@ -4,6 +4,7 @@ Such a layer states its value and its gradients as arithmetic on single numbers.
 more layers, so that each direction takes one pass over memory and the values in between stay in registers.
 """
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol, cast
@@ -247,21 +248,23 @@ class Composition:
         return gradients
 
     def backward_formula(self, operands: Sequence[Operand]) -> Composed:
-        """The gradients of these operands."""
+        """The gradients of these operands. It reads no blob that the formula for all of them does not."""
+        return self._traced_gradients(operands, self._reads_top)
 
-        def composed(reads_top: bool) -> Composed:
-            def results(load: Loader) -> list[Value]:
-                gradients = self._gradients(load, reads_top)
-                return [gradients[operand] for operand in operands]
+    def _traced_gradients(self, operands: Sequence[Operand], reads_top: bool) -> Composed:
+        def results(load: Loader) -> list[Value]:
+            gradients = self._gradients(load, reads_top)
+            return [gradients[operand] for operand in operands]
 
-            return Composed(*trace_loads(results))
+        return Composed(*trace_loads(results))
 
+    @functools.cached_property
+    def _reads_top(self) -> bool:
+        """The top need not be read, or saved, if it follows from what is read anyway."""
         if not self.layers[-1].needs_top:
-            return composed(False)
-        # The top need not be read if it follows from what is read anyway.
-        from_top, without_top = composed(True), composed(False)
-        is_enough = all(blob in from_top.blobs or blob.data_tensor.is_parameter for blob in without_top.blobs)
-        return without_top if is_enough else from_top
+            return False
+        from_top, without_top = (self._traced_gradients(self.wanted, each).blobs for each in (True, False))
+        return not all(blob in from_top or blob.data_tensor.is_parameter for blob in without_top)
 
     def backward(self, more_totals: Sequence[tuple[Operand, np.ndarray]] = ()) -> None:
         """Each of `more_totals`, such as the diff of a product's bias, gains the sums of that operand's gradient."""

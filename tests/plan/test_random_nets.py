@@ -7,19 +7,60 @@ import pytest
 
 import pycaffe_lite as caffe
 from pycaffe_lite.formats.prototxt import parse_net
-from tests.helpers import assert_close, inputs_text, layer_text, randomize
+from pycaffe_lite.plan.plan import Plan
+from tests.helpers import assert_close, inputs_text, layer_text, net_of, randomize
 from tests.reference.cases import draw_case
 from tests.reference.player import Player
 
 SEEDS = range(*map(int, os.environ.get("RANDOM_NETS", "0:300").split(":")))
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_a_random_net_matches_the_reference(guard_bands, seed):
-    case = draw_case(seed)
+@pytest.fixture
+def spoiled_memory(monkeypatch):
+    """Memory that the plan did not save for backward holds NaN by then, so a read of it never passes by luck."""
+    backward_pass = Plan._backward_pass
+
+    def forward_backward(plan, fresh):
+        last = len(plan.nodes) - 1
+        plan.forward(0, last)
+        plan.run(plan._backward_pass(0, last, fresh, follows_forward=True))
+
+    def spoiling(plan, *arguments, **options):
+        for blob in plan.blobs:
+            if blob.data_tensor.storage.pooled:
+                blob.values[...] = np.nan
+        return backward_pass(plan, *arguments, **options)
+
+    monkeypatch.setattr(Plan, "_backward_pass", spoiling)
+    monkeypatch.setattr(Plan, "forward_backward", forward_backward)
+
+
+def check(case):
     print(case)
     if faults := case.faults(Player(caffe).play(case.script)):
         pytest.fail("\n".join(faults[:20]), pytrace=False)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_random_net_matches_the_reference(guard_bands, request, seed):
+    if seed % 4:  # the others run a solver's two passes as one, as users do
+        request.getfixturevalue("spoiled_memory")
+    check(draw_case(seed))
+
+
+def test_a_chain_whose_gradients_take_two_passes_reads_only_what_was_saved(spoiled_memory, rng):
+    """The Scale's one value and the convolution's biases are summed in different passes."""
+    settings = "convolution_param { num_output: 4 kernel_size: 1 }"
+    text = inputs_text(x=(2, 3, 5, 5)) + layer_text("a", "Convolution", "x", settings=settings)
+    text += layer_text("b", "Scale", "a", settings="scale_param { num_axes: 0 }") + layer_text("c", "ReLU", "b")
+    net = net_of(text + layer_text("loss", "Reduction", "c", settings="loss_weight: 1"), keep=[])
+    randomize(net, rng)
+    net.params["b"][0].data[...] = 2
+    net.forward(x=(x := rng.standard_normal((2, 3, 5, 5))))
+    net.backward()
+    weights, bias = net.params["a"]
+    is_on = np.einsum("nchw,oc->nhwo", x, weights.data[..., 0, 0]) + bias.data > 0
+    assert_close(bias.diff, 2.0 * is_on.sum((0, 1, 2)))
 
 
 @pytest.mark.parametrize("bias", ["true", "false"])
