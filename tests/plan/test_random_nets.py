@@ -53,7 +53,8 @@ def test_a_chain_whose_gradients_take_two_passes_reads_only_what_was_saved(spoil
     settings = "convolution_param { num_output: 4 kernel_size: 1 }"
     text = inputs_text(x=(2, 3, 5, 5)) + layer_text("a", "Convolution", "x", settings=settings)
     text += layer_text("b", "Scale", "a", settings="scale_param { num_axes: 0 }") + layer_text("c", "ReLU", "b")
-    net = net_of(text + layer_text("loss", "Reduction", "c", settings="loss_weight: 1"), keep=[])
+    mean = "pooling_param { pool: AVE global_pooling: true } loss_weight: 25"  # its backward does not read its bottom
+    net = net_of(text + layer_text("loss", "Pooling", "c", settings=mean), keep=[])
     randomize(net, rng)
     net.params["b"][0].data[...] = 2
     net.forward(x=(x := rng.standard_normal((2, 3, 5, 5))))
