@@ -86,3 +86,11 @@ def test_the_binary_command_keeps_the_weights(tmp_path):
     run("upgrade_net_proto_binary", tmp_path / "old", tmp_path / "new")
     new = caffe_pb2.NetParameter.FromString((tmp_path / "new").read_bytes())
     assert new == caffe_pb2.NetParameter(layer=[{"name": "c", "type": "Convolution", "blobs": [blob]}])
+
+
+@pytest.mark.parametrize(
+    "links", ['bottom: "x"', 'top: "y"', 'bottom: ["x", "z"] top: "y"', 'bottom: "x" top: ["y", "z"]']
+)
+def test_a_padding_layer_has_one_bottom_and_one_top(links):
+    with pytest.raises(CaffeError, match="padding layer 'p' needs one bottom and one top"):
+        parse_net(f'layers {{ layer {{ name: "p" type: "padding" pad: 1 }} {links} }}')

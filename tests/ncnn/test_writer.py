@@ -53,6 +53,8 @@ LAYERS = [
     ("Cut", "cut_param { axis: [2, 3] start: [1, -20] end: [-1, 99] step: [2, 3] }"),
     ("Resample", "resample_param { method: NEAREST grid: ASYMMETRIC scale_h: 2 scale_w: 0.5 }"),
     ("Resample", "resample_param { method: LINEAR scale_h: 1.5 scale_w: 0.7 }"),
+    ("Resample", "resample_param { method: LINEAR height: 14 scale_w: 2 }"),
+    ("Resample", "resample_param { method: LINEAR scale_h: 2 width: 4 }"),
     ("Resample", "resample_param { method: CUBIC grid: ALIGNED height: 9 width: 5 }"),
 ]
 
