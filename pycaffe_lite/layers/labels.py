@@ -8,18 +8,25 @@ from pycaffe_lite.blob import Blob
 from pycaffe_lite.layers.base import Layer
 
 
-def check_indices(layer: Layer, blob: Blob, count: int, what: str = "label", ignored: float = math.nan) -> np.ndarray:
-    """The blob's values, once each is known to be `ignored` or from 0 to below `count`."""
+def check_indices(
+    layer: Layer, blob: Blob, count: int, what: str = "label", ignored: float | None = None
+) -> np.ndarray:
+    """The blob's values, once each is known to be `ignored` or from 0 to below `count`.
+
+    `ignored` is NaN for a layer whose ignore_label is unset, and None for one that has no such setting.
+    """
     values = blob.read()
     if values.size and not (values.min() >= 0 and values.max() < count):
         wrong = values[~((values >= 0) & (values < count) | (values == ignored))]
         if wrong.size:
             hint = "Labels count from 0, and the scores need a channel for each class." if what == "label" else ""
+            if ignored is not None and math.isnan(ignored):
+                hint += " To skip a label, set ignore_label in this layer too: each loss and Accuracy has its own."
             raise layer.error(f"{what} {wrong[0]:g} in bottom {blob.name!r} is outside 0 to {count - 1}.", hint)
     return values
 
 
-def as_indices(layer: Layer, blob: Blob, count: int, what: str = "label", ignored: float = math.nan) -> np.ndarray:
+def as_indices(layer: Layer, blob: Blob, count: int, what: str = "label", ignored: float | None = None) -> np.ndarray:
     return check_indices(layer, blob, count, what, ignored).astype(np.intp)
 
 
