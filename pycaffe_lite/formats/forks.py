@@ -11,11 +11,12 @@ _NOT_RUN = {
     " resize_param noise_param distort_param expand_param emit_constraint crop_h crop_w eval_type",
     "NVCaffe": "larc larc_policy larc_eta rampup_interval rampup_lr momentum_policy max_momentum momentum_power"
     " DetectNetTransformation detectnet_groundtruth_param detectnet_augmentation_param",
-    "MobileNet-YOLO": "Yolov3 Yolov3DetectionOutput YoloDetectionOutput Reorg"
-    " yolov3_param yolov3_detection_output_param yolo_detection_output_param reorg_param",
+    "MobileNet-YOLO": "Yolov3 Yolov3DetectionOutput YoloDetectionOutput"
+    " yolov3_param yolov3_detection_output_param yolo_detection_output_param",
     "SegNet": "DenseImageData dense_image_data_param sample_weights_test weight_by_label_freqs class_weighting",
     "DeepLab and PSPNet": "ImageSegData SegAccuracy DenseCRF seg_accuracy_param dense_crf_param",
-    "CTPN": "Lstm Transpose Reverse lstm_param transpose_param reverse_param",
+    "CTPN": "Lstm lstm_param",
+    "Xilinx's Vitis AI": "FixedNeuron fixed_param",
     "R-FCN (for training)": "BoxAnnotatorOHEM SmoothL1LossOHEM SoftmaxWithLossOHEM box_annotator_ohem_param",
     "SphereFace": "MarginInnerProduct margin_inner_product_param",
     "Intel's Open Model Zoo": "PriorBoxClustered",

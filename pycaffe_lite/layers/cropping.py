@@ -111,3 +111,13 @@ class Cut(Layer):
     def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
         self.kernels.fill(bottom[0].grads, 0)
         self.kernels.apply(identity, bottom[0].grads[self.region], top[0].grads)
+
+
+@register()
+class Reverse(Cut):
+    """Reverses the order along each `axis`, as the backward half of a two-way LSTM needs. From CTPN."""
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        axes = {bottom[0].axis(axis) for axis in self.param.reverse_param.axis or [0]}
+        self.region = tuple(slice(None, None, -1 if axis in axes else None) for axis in range(len(bottom[0].shape)))
+        top[0].reshape(*bottom[0].shape)

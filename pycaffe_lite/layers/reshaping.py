@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from pycaffe_lite.blob import Blob
 from pycaffe_lite.layers.base import Blobs, Flags, Layer
 from pycaffe_lite.layers.registry import register
 from pycaffe_lite.tensor import Shape
@@ -73,14 +74,27 @@ class Flatten(Rearranging):
 class Permute(Rearranging):
     """Puts the axes in `order` first, and the others after them. From the SSD fork."""
 
+    def first_axes(self, bottom: Blob) -> list[int]:
+        return list(self.param.permute_param.order)
+
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
-        order, axes = list(self.param.permute_param.order), range(len(bottom[0].shape))
+        order, axes = self.first_axes(bottom[0]), range(len(bottom[0].shape))
         self.order = order + [axis for axis in axes if axis not in order]
         self.require(sorted(self.order) == list(axes), f"order {order} does not fit the axes of bottom {bottom[0]}.")
         top[0].reshape(*(bottom[0].shape[axis] for axis in self.order))
 
     def view(self, array: np.ndarray) -> np.ndarray:
         return array.transpose(self.order)
+
+
+@register()
+class Transpose(Permute):
+    """Puts the axes in the order of `dim`, which names them all. From CTPN."""
+
+    def first_axes(self, bottom: Blob) -> list[int]:
+        order = list(self.param.transpose_param.dim)
+        self.require(len(order) == len(bottom.shape), f"dim {order} must name every axis of bottom {bottom}.")
+        return order
 
 
 @register()
@@ -116,9 +130,12 @@ class DarknetReorg(Layer):
 
     needs_bottom = needs_top = False
 
+    def setup(self, bottom: Blobs, top: Blobs) -> None:
+        self.stride = self.param.darknet_reorg_param.stride
+
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         self.require_axes(bottom[0], 4)
-        s, (n, c, h, w) = self.param.darknet_reorg_param.stride, bottom[0].shape
+        s, (n, c, h, w) = self.stride, bottom[0].shape
         self.require(s and not (c % s**2 or h % s or w % s), f"stride {s} does not divide bottom {bottom[0]}.")
         self.split = n, c // s**2, h, s, w, s
         top[0].reshape(n, c * s**2, h // s, w // s)
@@ -134,3 +151,13 @@ class DarknetReorg(Layer):
     def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
         with self.kernels.writing(bottom[0].grads, contiguous=True) as dx:
             self.kernels.copy(*self._views(dx, self.kernels.dense(top[0].grads)))
+
+
+@register()
+class Reorg(DarknetReorg):
+    """DarknetReorg, as the YOLOv2 forks and their converters write it."""
+
+    def setup(self, bottom: Blobs, top: Blobs) -> None:
+        param = self.param.reorg_param
+        self.require(not param.reverse, "reverse is not supported.", "PixelShuffle with blocks_first does the same.")
+        self.stride = param.stride

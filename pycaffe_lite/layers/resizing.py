@@ -13,6 +13,7 @@ from pycaffe_lite.kernels.scalar import Value
 from pycaffe_lite.layers.base import Blobs, Flags, Layer
 from pycaffe_lite.layers.labels import check_indices
 from pycaffe_lite.layers.registry import register
+from pycaffe_lite.support.log import warn_once
 from pycaffe_lite.tensor import check_fits
 
 LONGEST_SIDE = 1 << 14  # resizing may make a kernel call for each row and column
@@ -48,11 +49,26 @@ class Upsample(Resizing):
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         param = self.param.upsample_param
         self.unpools = self.on_host = self.needs_bottom = len(bottom) == 2
-        scale = 2 if self.unpools and not param.HasField("scale") else param.scale
-        self.scales = (param.scale_h, param.scale_w) if param.scale_h or param.scale_w else (scale, scale)
+        hint = "An Interp layer with the top's height and width does the same."
+        self.require(param.mode == param.NEAREST, "mode BILINEAR is not supported.", hint)
+        self.scales = self._scales()
         self.require(min(self.scales) > 0, f"its scales {self.scales} must be positive.")
         sized = param.upsample_h or param.upsample_w or param.pad_out_h or param.pad_out_w
         self.require(self.unpools or not sized, "upsample_h, upsample_w and pad_out need a second bottom of places.")
+
+    def _scales(self) -> tuple[int, int]:
+        param = self.param.upsample_param
+        if param.HasField("height_scale") or param.HasField("width_scale"):
+            self.require(not self.unpools, "height_scale and width_scale need a single bottom.")
+            return param.height_scale, param.width_scale
+        if param.scale_h or param.scale_w:
+            return param.scale_h, param.scale_w
+        if param.HasField("scale"):
+            return param.scale, param.scale
+        if self.unpools:
+            return 2, 2
+        warn_once(f"{self.label} has no scale, so it only copies. To enlarge, add upsample_param {{ scale: 2 }}.")
+        return 1, 1
 
     def top_size(self, bottom: Blobs) -> tuple[int, ...]:
         param = self.param.upsample_param

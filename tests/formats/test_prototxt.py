@@ -66,7 +66,7 @@ def test_any_way_of_saving_gives_the_same_net(write, content):
     [
         ("\nlayer { convolution_param { num_outputs: 3 } }", r":2: unknown field 'num_outputs'.*'num_output'"),
         ("layer { num_output: 3 }", r":1: unknown field.*convolution_param"),
-        ("layer {\n reorg_param { } }", r":2: .*MobileNet-YOLO"),
+        ("layer {\n yolov3_param { } }", r":2: .*MobileNet-YOLO"),
         ("layer { blobs_lr: 1 }", "Old and new formats"),
         ('layers { type: "ReLU" }', "Old and new formats"),
         ("layer {}\nlayer {\n relu_param {\n}\nlayer {}", r":2: the 'layer' block .* never closed"),

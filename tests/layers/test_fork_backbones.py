@@ -177,3 +177,72 @@ def test_smooth_l1_loss(rng, count):
 def test_bad_settings_are_refused(kind, settings, bottoms, message):
     with pytest.raises(CaffeError, match=message):
         build(kind, settings, np.zeros((bottoms, 1, 4, 3, 3)))
+
+
+def test_upsample_with_the_scales_of_onnx_converters(rng):
+    x, settings = rng.normal(size=(2, 3, 2, 4)), "upsample_param { height_scale: 2 width_scale: 3 mode: NEAREST }"
+    check("Upsample", settings, [x], x.repeat(2, 2).repeat(3, 3))
+
+
+@pytest.mark.parametrize(("settings", "warnings"), [("", 1), ("upsample_param { scale: 1 }", 0)])
+def test_upsample_without_a_scale_warns(monkeypatch, settings, warnings):
+    messages = []
+    monkeypatch.setattr("pycaffe_lite.layers.resizing.warn_once", messages.append)
+    build("Upsample", settings, [np.zeros((1, 1, 2, 2))])
+    assert sum("'y' (Upsample) has no scale" in message for message in set(messages)) == warnings
+
+
+def test_reorg(rng):
+    x = rng.normal(size=(2, 8, 4, 6))
+    wide = x.reshape(2, 2, 8, 12)
+    want = np.concatenate([wide[:, :, row::2, column::2] for row in (0, 1) for column in (0, 1)], axis=1)
+    check("Reorg", "reorg_param { stride: 2 }", [x], want.reshape(2, 32, 2, 3))
+
+
+def test_transpose(rng):
+    x = rng.normal(size=(2, 3, 4, 5))
+    check("Transpose", "transpose_param { dim: [3, 2, 0, 1] }", [x], np.einsum("nchw->whnc", x))
+
+
+@pytest.mark.parametrize("shape", [(3, 2, 5), (2, 3, 4, 5)])
+@pytest.mark.parametrize(("settings", "axes"), [("", 0), ("axis: 1", 1), ("axis: [0, -1]", (0, -1))])
+def test_reverse(rng, shape, settings, axes):
+    x = rng.normal(size=shape)
+    check("Reverse", f"reverse_param {{ {settings} }}", [x], np.flip(x, axes))
+
+
+@pytest.mark.parametrize("shape", [(4, 6), (4, 3, 2, 1)])
+def test_center_loss(rng, shape):
+    x, labels = rng.normal(size=shape), np.array([2, 0, 2, 2])
+    settings = "loss_weight: 0.25 center_loss_param { num_output: 3 }"
+    layer = layer_text("y", "CenterLoss", "x0 x1", settings=settings)
+    net = net_of("force_backward: true " + inputs_text(x0=shape, x1=(4,)) + layer, caffe.TRAIN)
+    centers = set_parameters(net, rng)[0].reshape(3, 6)
+    rows = x.reshape(4, 6)
+    assert_close(run(net, [x, labels]), sum(((row - centers[k]) ** 2).sum() for row, k in zip(rows, labels)) / 8)
+    net.backward()
+    net.backward()
+    moves = [(centers[k] - rows[labels == k]).sum(0) / (1 + sum(labels == k)) for k in range(3)]
+    assert_close(net.params["y"][0].diff, 2 * np.array(moves))
+    gradient, step = net.blobs["x0"].diff.copy(), rng.normal(size=shape)
+    above, below = (float(run(net, [x + sign * step, labels])) for sign in (1, -1))  # exact for a quadratic
+    assert (gradient * step).sum() == pytest.approx(0.25 * (above - below) / 2, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings", "bottoms", "message"),
+    [
+        ("Upsample", "upsample_param { height_scale: 2 }", 1, "positive"),
+        ("Upsample", "upsample_param { height_scale: 2 width_scale: 2 }", 2, "single bottom"),
+        ("Upsample", "upsample_param { height_scale: 2 width_scale: 2 mode: BILINEAR }", 1, "BILINEAR"),
+        ("Reorg", "", 1, "stride 0"),
+        ("Reorg", "reorg_param { stride: 2 reverse: true }", 1, "PixelShuffle"),
+        ("Transpose", "transpose_param { dim: [1, 0] }", 1, "every axis"),
+        ("Reverse", "reverse_param { axis: 4 }", 1, "axis"),
+        ("CenterLoss", "center_loss_param { num_output: 3 }", 2, "one label"),
+        ("FixedNeuron", "", 1, "Vitis AI"),
+    ],
+)
+def test_what_converters_and_forks_write_is_refused_clearly(kind, settings, bottoms, message):
+    with pytest.raises(CaffeError, match=message):
+        build(kind, settings, np.zeros((bottoms, 2, 4, 2, 2)))

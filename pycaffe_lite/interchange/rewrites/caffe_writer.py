@@ -15,6 +15,8 @@ _FORKS = {
     "the R-FCN fork": "PSROIPooling",
     "the SegNet fork": "Upsample",
     "the DeepLab fork": "Interp",
+    "the CTPN fork": "Reverse Transpose",
+    "the caffe-face fork": "CenterLoss",
     "the ShuffleNet fork": "ShuffleChannel",
 }
 _FORK_OF = {name: fork for fork, names in _FORKS.items() for name in names.split()}

@@ -324,7 +324,7 @@ def shuffle_channel(s: NetBuilder, layer: ShuffleChannel, node: Node, x: str) ->
     return _along(s, x, 1, np.eye(channels, dtype=np.float32)[order]) if channels <= LONGEST_MATRIX else None
 
 
-@rewrites("Permute")
+@rewrites("Permute", "Transpose")
 def permute(s: NetBuilder, layer: Permute, node: Node, x: str) -> str | None:
     order, shape = layer.order, node.bottom[0].shape
     long_axes = [axis for axis in order if shape[axis] != 1 or axis == 0]
@@ -345,7 +345,7 @@ def dynamic_reshape(s: NetBuilder, layer: Layer, node: Node, x: str, *sized_like
     return s.reshape(x, node.top[0].shape)
 
 
-@rewrites("Cut", "DynamicCut")
+@rewrites("Cut", "DynamicCut", "Reverse")
 def cut(s: NetBuilder, layer: Cut, node: Node, x: str, *sized_like: str) -> str | None:
     _silence(s, sized_like)
     kept = [range(size)[part] for size, part in zip(node.bottom[0].shape, layer.region)]
@@ -424,7 +424,7 @@ def pixel_shuffle(s: NetBuilder, layer: Layer, node: Node, x: str) -> str:
     return _blocks(s, x, param.factor, param.inverse, param.blocks_first)
 
 
-@rewrites("DarknetReorg")
+@rewrites("DarknetReorg", "Reorg")
 def reorg(s: NetBuilder, layer: DarknetReorg, node: Node, x: str) -> str:
     images, channels, height, side, width, _ = layer.split
     x = s.reshape(x, (images, channels, height * side, width * side))
