@@ -243,3 +243,20 @@ def test_matrix_product(seed):
     want = a.astype(float) @ b + add * c
     cpu.matrix_product(c, a, b, add)
     np.testing.assert_allclose(c, want, rtol=0, atol=1e-5 * depth**0.5)
+
+
+def test_an_epilogue_may_spread_the_product_over_a_larger_output(rng):
+    x, w = rng.standard_normal((1, 8, 1, 1), np.float32), rng.standard_normal((20, 8, 1, 1), np.float32)
+    y, image = np.empty((1, 20, 1, 1), np.float32), np.moveaxis(rng.standard_normal((1, 3, 4, 20), np.float32), -1, 1)
+    epilogue = Epilogue(formulas.multiply, np.zeros_like(image), [y, image])
+    cpu.convolve(y, x, w, Window((1, 1), (1, 1), (0, 0), (1, 1)), 1, Finish(epilogue=epilogue))
+    np.testing.assert_allclose(epilogue.output, (w * x).sum(1, keepdims=True).swapaxes(0, 1) * image, atol=1e-5)
+
+
+@pytest.mark.usefixtures("guard_bands")
+def test_scratch_memory_holds_the_longest_of_uneven_jobs(monkeypatch, rng):
+    def uneven_jobs(rows, terms, panels, *_):
+        return cpu.matmul.table([(0, 2, 0, panels), (2, rows, 0, panels)])
+
+    monkeypatch.setattr(cpu.matmul, "_long_jobs", uneven_jobs)
+    check(rng, 1, 200, 256, [9, 9], Window((1, 1), (1, 1), (0, 0), (1, 1)), nonzero=0.05)
