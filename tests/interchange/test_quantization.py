@@ -1,5 +1,4 @@
 import re
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -7,6 +6,7 @@ from PIL import Image
 
 import pycaffe_lite as caffe
 from pycaffe_lite.cli import main
+from pycaffe_lite.interchange.quantization.calibration import Calibration
 from pycaffe_lite.interchange.quantization.quantizer import quantize_with_report
 from pycaffe_lite.interchange.quantization.ranges import best_grid, histogram, rounded
 from tests.helpers import inputs_text, layer_text, net_of, randomize
@@ -84,16 +84,11 @@ def test_batches_of_any_size_give_the_net_that_one_array_does(net, rng):
     np.testing.assert_array_equal(whole.forward(data=x[:2])["prob"], parts.forward(data=x[:2])["prob"])
 
 
-def test_memory_does_not_grow_with_the_number_of_samples(net, rng):
-    def peak(count):
-        tracemalloc.start()
-        caffe.quantize(net, (pictures(rng, 20) for _ in range(count)))
-        most = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        return most
-
-    few = peak(1)
-    assert peak(30) < few + 30 * pictures(rng, 20).nbytes / 4
+def test_a_few_samples_from_all_over_the_inputs_are_all_that_is_held(net):
+    samples = (np.full((3, 12, 12), number, np.float32) for number in range(200))
+    held = [sample.max() for sample in Calibration(net, samples, False).samples]
+    assert len(set(held)) == 16
+    assert min(held) < 50 and max(held) > 150
 
 
 def test_the_layer_that_rounding_ruins_stays_in_float(net, rng):

@@ -87,12 +87,12 @@ class Calibration:
             param.ClearField("param")
         return LayerAndWeights(param, arrays)
 
-    def _candidates(self) -> set[Value]:
+    def _candidates(self) -> list[Value]:
         found = {operation.inputs[0] for operation in self.products}
         for operation in reversed(self.operations):
             if copies_bytes(operation.layer) and found.issuperset(operation.outputs):
                 found.update(operation.inputs)
-        return found
+        return [value for value in self.names if value in found]
 
     def _keeping_some(self, samples: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         """Each sample has the same chance to be kept."""
