@@ -53,8 +53,8 @@ LAYERS = [
     ("Cut", "cut_param { axis: [2, 3] start: [1, -20] end: [-1, 99] step: [2, 3] }"),
     ("Resample", "resample_param { method: NEAREST grid: ASYMMETRIC scale_h: 2 scale_w: 0.5 }"),
     ("Resample", "resample_param { method: LINEAR scale_h: 1.5 scale_w: 0.7 }"),
-    ("Resample", "resample_param { method: LINEAR height: 14 scale_w: 2 }"),
-    ("Resample", "resample_param { method: LINEAR scale_h: 2 width: 4 }"),
+    ("Resample", "resample_param { method: LINEAR grid: ALIGNED height: 14 scale_w: 2 }"),
+    ("Resample", "resample_param { method: LINEAR grid: ALIGNED scale_h: 2 width: 4 }"),
     ("Resample", "resample_param { method: CUBIC grid: ALIGNED height: 9 width: 5 }"),
 ]
 
@@ -256,3 +256,11 @@ def test_all_that_ncnn_lacks_is_listed_and_nothing_is_written():
     with pytest.raises(caffe.CaffeError, match=r"(?s)ArgMax.*'a'.*batch.*'b'"):
         write_ncnn(net_of(inputs_text(x=(1, 3)) + text), "a.param")
     assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize(("method", "tops"), [("STOCHASTIC", "y"), ("MAX", "y places")])
+def test_poolings_that_ncnn_lacks_are_refused(method, tops):
+    kind, settings = pooling(method, 2, 2, 0)
+    net = net_of(inputs_text(x=(1, 2, 4, 4)) + layer_text("y", kind, "x", tops, settings))
+    with pytest.raises(caffe.CaffeError, match="ncnn lacks stochastic pooling, and places"):
+        write_ncnn(net, "a.param")

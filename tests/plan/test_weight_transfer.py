@@ -32,3 +32,10 @@ def test_hdf5_holds_a_blob_that_only_a_script_has_shared_under_both_layers(tmp_p
 def test_nets_share_only_blobs_of_one_shape():
     with pytest.raises(CaffeError, match=r"in the other net they are \[\(3, 2\), \(3,\)\]"):
         net_of(products("a")).share_with(net_of(products("a", outputs=3)))
+
+
+def test_a_layer_that_the_other_net_lacks_follows_the_blob_that_it_shares():
+    net, other = net_of(products("a", "b", settings='param { name: "w" }')), net_of(products("a"))
+    net.share_with(other)
+    other.params["a"][0].data[...] = 7
+    assert (net.params["a"][0].data == 7).all() and (net.params["b"][0].data == 7).all()
