@@ -49,6 +49,7 @@ if TYPE_CHECKING:
         get_solver,
     )
     from pycaffe_lite.support.seeds import set_random_seed
+    from pycaffe_lite.vision.predictor import Predictor
 
 _EXPORTS = {
     "blob": "Blob",
@@ -67,6 +68,7 @@ _EXPORTS = {
     "net_spec": "NetSpec params to_proto",
     "process": "NCCL Timer has_nccl init_log log set_logging_disabled set_multiprocess set_solver_count"
     " set_solver_rank solver_count solver_rank",
+    "vision.predictor": "Predictor",
     "support.seeds": "set_random_seed",
     "solver": "AdaDeltaSolver AdaGradSolver AdamSolver AdamWSolver NesterovSolver RMSPropSolver SGDSolver Solver"
     " get_solver",

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from pycaffe_lite.cli import options
-from pycaffe_lite.cli.annotate import draw_boxes
+from pycaffe_lite.cli.pictures import encoded_plot
 from pycaffe_lite.cli.running import run_solver
 from pycaffe_lite.darknet.batches import ClassificationBatches, DetectionBatches
 from pycaffe_lite.darknet.builder import Builder
@@ -28,6 +28,7 @@ from pycaffe_lite.formats.atomic import write_file
 from pycaffe_lite.net import Net
 from pycaffe_lite.support import ranks
 from pycaffe_lite.support.log import logger
+from pycaffe_lite.vision.predictor import Predictor
 
 EPOCHS_BETWEEN_MAPS = 4
 LEAST_MAP_INTERVAL = 100  # iterations
@@ -93,10 +94,14 @@ def _read(args: argparse.Namespace, training: bool = False) -> Builder:
     return read_model(args.cfg, training, pjreddie=args.pjreddie, one_step=not training)
 
 
-def _trained_net(args: argparse.Namespace, model: Builder, keep: list[str]) -> Net:
+def _weights(args: argparse.Namespace) -> str:
     if not args.weights:
         raise CaffeError(f"`{args.action}` needs WEIGHTS after CFG.")
-    net = build_net(model, args.weights, keep=keep, forward_only=True)
+    return args.weights
+
+
+def _trained_net(args: argparse.Namespace, model: Builder, keep: list[str]) -> Net:
+    net = build_net(model, _weights(args), keep=keep, forward_only=True)
     net.require_trained(args.weights)
     return net
 
@@ -116,10 +121,10 @@ def detector(args: argparse.Namespace) -> None:
     if args.action == "train":
         _train_detector(args, data, model)
         return
-    finder = BoxFinder(model, _trained_net(args, model, list(heads)), args.letter_box)
     if args.action == "test":
-        _show_boxes(args, finder, names)
+        _show_boxes(args, names)
         return
+    finder = BoxFinder(model, _trained_net(args, model, list(heads)), args.letter_box)
     precisions = _scorer(data, finder, args.iou_thresh)()
     for number, (name, precision) in enumerate(zip(names, precisions)):
         print(f"class_id = {number}, name = {name}, ap = {precision:.2%}")
@@ -173,29 +178,31 @@ def _keep_best(solver: DarknetSolver, model: Builder, data: DataFile, letterbox:
     solver.add_test(test)
 
 
-def _show_boxes(args: argparse.Namespace, finder: BoxFinder, names: list[str]) -> None:
+def _show_boxes(args: argparse.Namespace, names: list[str]) -> None:
     """As in Darknet, the drawing is of the last picture."""
     pictures = [args.image] if args.image else _piped_pictures()
     threshold = (0.5 if args.pjreddie else 0.25) if args.thresh is None else args.thresh
+    fit = "letterbox" if args.letter_box else None
+    predictor = Predictor(
+        args.cfg, _weights(args), labels=names, fit=fit, threshold=threshold, batch_size=1, pjreddie=args.pjreddie
+    )
     frames = []
-    for number, (size, path) in enumerate(zip(run_pictures(finder.net, pictures, finder.fit), pictures), 1):
+    for number, result in enumerate(predictor.stream(pictures), 1):
         if not args.image:
-            print(f"{path}:")
-        rows = finder.find(size, threshold).tolist()
-        frames.append({"frame_id": number, "filename": str(path), "objects": [_as_json(row, names) for row in rows]})
-        findings = []
-        for label, score, *sides in rows:
-            left, top, right, bottom = box = (np.clip(sides, 0, 1) * (size[::-1] * 2)).tolist()
-            findings.append({"class": int(label), "label": names[int(label)], "score": score, "box": box})
+            print(f"{result.path}:")
+        assert result.boxes is not None and result.relative_boxes is not None
+        rows = np.column_stack([result.classes, result.scores, result.relative_boxes]).tolist()
+        objects = [_as_json(row, names) for row in rows]
+        frames.append({"frame_id": number, "filename": str(result.path), "objects": objects})
+        for label, score, (left, top, right, bottom) in zip(result.labels, result.scores, result.boxes):
             place = f"left_x: {left:.0f} top_y: {top:.0f} width: {right - left:.0f} height: {bottom - top:.0f}"
-            print(f"{names[int(label)]}: {score:.0%}\t({place})")
+            print(f"{label}: {score:.0%}\t({place})")
     drawing = args.out
     if not images.format_of(args.out.name):
         write_file(args.out, json.dumps(frames, indent=1).encode(), keep_old=True)
         logger.info(f"Wrote {args.out}")
         drawing = PREDICTIONS
-    picture = draw_boxes(images.read_image(pictures[-1]), findings)
-    write_file(drawing, images.encode_image(picture, images.format_of(drawing.name) or "JPEG"), keep_old=True)
+    write_file(drawing, encoded_plot(result, drawing, "JPEG"), keep_old=True)
     logger.info(f"Wrote {drawing}")
 
 

@@ -3,22 +3,16 @@
 import argparse
 import gc
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-
 from pycaffe_lite.cli import options
-from pycaffe_lite.cli.pictures import PictureJob, Size
 from pycaffe_lite.cli.running import run_solver
 from pycaffe_lite.data import coco
-from pycaffe_lite.data.imageset import with_progress
-from pycaffe_lite.data.prefetch import parallel_map
 from pycaffe_lite.detectron import evaluation
 from pycaffe_lite.detectron.batches import class_numbers
 from pycaffe_lite.detectron.checkpoints import FINAL, training_folder
 from pycaffe_lite.detectron.config import Config, read_config
-from pycaffe_lite.detectron.inference import ObjectFinder, Prepared
+from pycaffe_lite.detectron.inference import ObjectFinder
 from pycaffe_lite.detectron.model import check_family
 from pycaffe_lite.detectron.solver import DetectronSolver
 from pycaffe_lite.errors import CaffeError
@@ -88,35 +82,3 @@ def _test(finder: ObjectFinder, datasets: list[coco.CocoSet]) -> None:
             values = ",".join(f"{value:.4f}" for value in metrics.values())
             for line in f"Dataset: {dataset.name}", "Task: box", ",".join(metrics), values:
                 print(f"copypaste: {line}", flush=True)
-
-
-class Detection(PictureJob):
-    def __init__(self, args: argparse.Namespace) -> None:
-        # KEY VALUE pairs stand among the pictures. A key is in capitals, and is not a file.
-        words, args.pairs, args.pictures = iter(args.pictures), [], []
-        for word in words:
-            if re.fullmatch(r"[A-Z_]+(\.[A-Z0-9_]+)*", str(word)) and not Path(word).exists():
-                args.pairs += word, next(words, "")
-            else:
-                args.pictures.append(word)
-        options.refuse(args, "a Detectron config", "rgb", "size", "batch_size", "blob")
-        if (args.mean, args.scale) != ("0", [1]) or not args.pictures:
-            raise CaffeError("a Detectron config needs pictures, and takes PIXEL_MEANS in place of --mean and --scale.")
-        config = read_config(args.model, args.pairs)
-        super().__init__(args)
-        options.choose_device(args)
-        self.finder = ObjectFinder(config, args.weights)
-        if not self.labels and self.finder.classes:
-            self.labels = ["background", *self.finder.classes]
-
-    def found(self, threshold: float) -> Iterator[tuple[Path, Size, np.ndarray]]:
-        """Each picture's rows of class, score, left, top, right and bottom."""
-
-        def prepare(path: Path) -> tuple[Path, Prepared] | None:
-            return None if (image := self.read(path)) is None else (path, self.finder.prepare(image))
-
-        for path, picture in filter(None, with_progress(parallel_map(prepare, self.files, 1), len(self.files))):
-            rows = self.finder.find(picture)
-            rows = rows[np.argsort(-rows[:, 4], kind="stable")][: (rows[:, 4] >= threshold).sum()]
-            fractions = (rows[:, :4] + (0, 0, 1, 1)) / (picture.size[::-1] * 2)
-            yield path, picture.size, np.column_stack([rows[:, 5], rows[:, 4], fractions])

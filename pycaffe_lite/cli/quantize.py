@@ -11,8 +11,13 @@ import numpy as np
 
 from pycaffe_lite.cli import options, pictures
 from pycaffe_lite.cli.table import format_table
+from pycaffe_lite.data import images
+from pycaffe_lite.data.imageset import with_progress
+from pycaffe_lite.data.prefetch import parallel_map
 from pycaffe_lite.errors import CaffeError
-from pycaffe_lite.interchange.format_table import format_of
+from pycaffe_lite.vision.picture_net import PictureNet
+from pycaffe_lite.vision.predictor import given_usage
+from pycaffe_lite.vision.sources import find_pictures
 
 if TYPE_CHECKING:
     from pycaffe_lite.net import Net
@@ -29,19 +34,19 @@ def quantize_arguments(parser: argparse.ArgumentParser) -> None:
     pictures.add_preparing_options(parser)
     pictures.add_resize_option(parser)
     options.add_switch(parser, "--overwrite", help="replace the output's files if they exist")
-    parser.set_defaults(annotate=None, labels=None, blob=None, batch_size=None, gpu="")
 
 
 def quantize(args: argparse.Namespace) -> None:
-    from pycaffe_lite.cli.darknet_pictures import DarknetCalibration
     from pycaffe_lite.interchange import conversion
     from pycaffe_lite.interchange.quantization.quantizer import TOLERANCE, quantize_with_report
 
     target, _ = conversion.planned_files(Path(args.output), args.overwrite)
-    run = DarknetCalibration(args) if format_of(args.model).name == "Darknet" else pictures.PictureRun(args)
+    paths = list(find_pictures(map(Path, args.pictures)))
+    run = PictureNet(args.model, args.weights, given_usage(args.mean, args.scale, args.rgb, args.size, args.resize))
+    run.set_batch(min(run.input.shape[0], len(paths)))
     tolerance = TOLERANCE if args.tolerance is None else args.tolerance
-    result = quantize_with_report(run.net, _batches(run), tolerance, target.has_symmetric_int8)
-    files = conversion.convert(result.net, output=args.output, overwrite=args.overwrite).files
+    result = quantize_with_report(run.net, _batches(run, paths), tolerance, target.has_symmetric_int8)
+    files = conversion.convert(result.net, output=args.output, overwrite=args.overwrite, usage=run.usage).files
 
     rows = [(name, "int8" if is_quantized else "float", f"{error:.4f}") for name, error, is_quantized in result.layers]
     print(*format_table([("Layer", "Runs in", "Error alone"), *rows], left=2), sep="\n")
@@ -52,13 +57,22 @@ def quantize(args: argparse.Namespace) -> None:
     print(f"Wrote {' and '.join(map(str, files))}.")
 
 
-def _batches(run: pictures.PictureRun) -> Iterator[np.ndarray]:
-    count = 0
-    for picture in run.pictures(run.resized()):
-        count += 1
-        yield picture.values[None]
+def _batches(run: PictureNet, paths: list[Path]) -> Iterator[np.ndarray]:
+    def prepare(path: Path) -> np.ndarray | None:
+        try:
+            return run.prepare(images.read_image(path, color))
+        except CaffeError as error:
+            error.where = error.where or str(path)
+            pictures.warn_of_skipping(error)
+            return None
+
+    count, color = 0, run.input.shape[1] == 3
+    for values in with_progress(parallel_map(prepare, paths, 1), len(paths)):
+        if values is not None:
+            count += 1
+            yield values[None]
     if not count:
-        raise CaffeError(f"none of the {len(run.files)} calibration pictures could be read.")
+        raise CaffeError(f"none of the {len(paths)} calibration pictures could be read.")
 
 
 def _milliseconds(net: "Net") -> float:

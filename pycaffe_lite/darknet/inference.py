@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from google.protobuf import text_format
 
 from pycaffe_lite.darknet.batches import fit_picture, fitted_size
 from pycaffe_lite.darknet.builder import Builder
@@ -13,8 +14,10 @@ from pycaffe_lite.data import boxes
 from pycaffe_lite.data.images import read_image
 from pycaffe_lite.data.prefetch import parallel_map
 from pycaffe_lite.errors import CaffeError
+from pycaffe_lite.interchange.usage import DarknetHead, Usage
 from pycaffe_lite.layers.detection.yolo import Head
 from pycaffe_lite.net import Net
+from pycaffe_lite.proto.caffe_pb2 import YoloParameter
 from pycaffe_lite.support import ranks
 from pycaffe_lite.tensor import Shape
 
@@ -40,6 +43,25 @@ def detector_fit(model: Builder, letterbox: bool = False) -> str:
     return "letterbox" if letterbox or model.options.flag("letter_box") or model.pjreddie else "stretch"
 
 
+def describe_heads(model: Builder) -> dict[str, DarknetHead]:
+    """All that decoding needs, in a form that another format can carry."""
+    params = {layer.top[0]: str(layer.yolo_param) for layer in model.net.layer if layer.type == "Yolo"}
+    return {
+        name: {"kind": section.kind, "keys": section.values, "yolo_param": params.get(name, "")}
+        for name, section in head_sections(model).items()
+    }
+
+
+def darknet_usage(model: Builder) -> Usage:
+    """Empty unless the net takes pictures."""
+    if not ("height" in model.options and "width" in model.options):
+        return {}
+    usage: Usage = {"rgb": True, "scale": [1 / 255], "fit": "darknet cover"}
+    if any(section.kind in HEADS for section in model.sections):
+        usage |= {"fit": f"darknet {detector_fit(model)}", "head": "darknet", "darknet_heads": describe_heads(model)}
+    return usage
+
+
 def run_pictures(net: Net, pictures: list[Path], fit: str) -> Iterator[Shape]:
     """Runs each picture in turn, and yields its height and width."""
     data = net.blobs["data"]
@@ -58,10 +80,15 @@ def run_pictures(net: Net, pictures: list[Path], fit: str) -> Iterator[Shape]:
 class BoxFinder:
     """Turns the heads' outputs into a picture's boxes."""
 
-    def __init__(self, model: Builder, net: Net, letterbox: bool = False) -> None:
-        self.net, self.sections = net, head_sections(model)
-        self.fit = detector_fit(model, letterbox)
-        self.heads = {layer.top[0]: Head(layer.yolo_param) for layer in model.net.layer if layer.type == "Yolo"}
+    def __init__(self, model: Builder | dict[str, DarknetHead], net: Net, letterbox: bool = False) -> None:
+        self.net, self.input = net, net.blobs[net.inputs[0]]
+        if isinstance(model, Builder):
+            heads, self.sections, self.fit = describe_heads(model), head_sections(model), detector_fit(model, letterbox)
+        else:
+            heads, self.fit = model, "letterbox" if letterbox else "stretch"
+            self.sections = {name: Section(head["kind"], Path(name), 0, head["keys"]) for name, head in heads.items()}
+        params = {name: head["yolo_param"] for name, head in heads.items() if head["yolo_param"]}
+        self.heads = {name: Head(text_format.Parse(text, YoloParameter())) for name, text in params.items()}
         last = [*self.sections.values()][-1]
         self.classes = last.size("classes", 20)
         kind = last.choice("nms_kind", "default", ["default", "greedynms", "diounms"])
@@ -75,7 +102,7 @@ class BoxFinder:
             output = head.by_anchor(output)
             cells = np.moveaxis(output, 2, 0).reshape(head.entries, -1)
             confidence = cells[head.objectness] * (1 - cells[1:8:2].mean(0) if head.param.gaussian else 1)
-            found = head.boxes(output, self.net.blobs["data"].shape[2:]).reshape(4, -1)
+            found = head.boxes(output, self.input.shape[2:]).reshape(4, -1)
             if head.param.gaussian:
                 found[:2] += YOLO_POINTS[section.choice("yolo_point", "center", list(YOLO_POINTS))] * found[2:]
             return found, confidence, cells[head.objectness + 1 :].T
@@ -96,7 +123,7 @@ class BoxFinder:
             likely = confidence > threshold
             corners.append(boxes.from_centers(found[:2, likely], found[2:, likely]))
             scores.append(probabilities[likely].T * confidence[likely])
-        size = self.net.blobs["data"].shape[2:]
+        size = self.input.shape[2:]
         filled = np.tile(np.divide(fitted_size(picture, size, self.fit), size)[::-1], 2)[:, None]
         sides, score = (np.hstack(corners) - (1 - filled) / 2) / filled, np.hstack(scores)
         labels, kept = boxes.suppress(sides[:, None], score, NMS_THRESHOLD, floor=threshold, overlap=self.overlap)

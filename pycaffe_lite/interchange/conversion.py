@@ -1,5 +1,6 @@
 """Converting a model to another format, and proving that the result computes what the source does."""
 
+import json
 import os
 import tempfile
 from collections.abc import Sequence
@@ -13,6 +14,7 @@ from pycaffe_lite.interchange.format_table import FORMATS, Format, WriteOptions,
 from pycaffe_lite.interchange.loading import load
 from pycaffe_lite.interchange.rewrites import folding
 from pycaffe_lite.interchange.rewrites.parts import copy_of
+from pycaffe_lite.interchange.usage import Usage, usage_file, usage_of
 from pycaffe_lite.layers.input import Input, Parameter
 from pycaffe_lite.net import Net
 from pycaffe_lite.support.log import logger
@@ -27,10 +29,12 @@ class Conversion(NamedTuple):
 def convert(
     model: object, weights: PathLike | None = None, *, output: PathLike, fold_batchnorm: bool = False,
     half: bool = False, input_shape: Sequence[int] | None = None, overwrite: bool = False,
+    usage: Usage | None = None,
 ) -> Conversion:  # fmt: skip
     """Writes a Net, or anything that `load` takes, as `output`: a .onnx, .prototxt or .param file, weights beside it.
 
     The source and the result are run on the same input, and no file is left unless they agree.
+    The result says how to use it as the source does, but for what `usage` overrides.
     """
     target, files = planned_files(Path(output), overwrite)
     if half and not target.writes_half:
@@ -38,11 +42,31 @@ def convert(
         raise CaffeError(f"only {names}'s files can be written in float16.", hint="Leave --half out.")
     net = deployable(model, weights, input_shape)
     deployed = folding.fold_batchnorm(net) if fold_batchnorm else net
+    carried = usage_of(model, weights)
+    if input_shape:
+        carried.pop("size", None)
+    carried |= usage or {}
+    if (
+        "size" not in carried
+        and carried
+        and target.has_usage_file
+        and len(shape := net.blobs[net.inputs[0]].shape) == 4
+    ):
+        carried["size"] = list(shape[2:])
+    has_usage_file = target.has_usage_file and (carried or os.path.lexists(usage_file(output)))
+    if has_usage_file:  # an earlier model's must not describe this one
+        files.append(usage_file(output))
+        _check_free(files, overwrite)
     check_writable(files[0].parent)
     try:
         with tempfile.TemporaryDirectory(".partial", ".", files[0].parent, ignore_cleanup_errors=True) as folder:
             temporaries = [Path(folder, file.name) for file in files]
-            difference = _write_and_check(target.writer(), net, deployed, temporaries, half)
+            model_files = temporaries[: len(target.writes)]
+            difference = _write_and_check(
+                target.writer(), net, deployed, model_files, WriteOptions(half, usage=carried)
+            )
+            if has_usage_file:
+                temporaries[-1].write_text(json.dumps(carried), encoding="utf-8")
             _check_free(files, overwrite)  # one may have appeared meanwhile
             for temporary, file in zip(reversed(temporaries), reversed(files)):
                 os.replace(temporary, file)
@@ -51,15 +75,15 @@ def convert(
     return Conversion(files, difference)
 
 
-def _write_and_check(writer: Writer, source: Net, deployed: Net, files: list[Path], half: bool) -> float:
-    tolerance = HALF_TOLERANCE if half else TOLERANCE
-    written = writer.write(deployed, files, WriteOptions(half))
+def _write_and_check(writer: Writer, source: Net, deployed: Net, files: list[Path], options: WriteOptions) -> float:
+    tolerance = HALF_TOLERANCE if options.half else TOLERANCE
+    written = writer.write(deployed, files, options)
     difference = compare(source, written, tolerance)
     if not written.open_inputs or holds_at_another_batch(source, written, tolerance):
         return difference
     logger.warning("The converted model's batch is fixed, since at another size it does not give the source's values.")
     # A copy, because running a net changes the shapes of its lists of boxes.
-    written = writer.write(copy_of(deployed), files, WriteOptions(half, open_batch=False))
+    written = writer.write(copy_of(deployed), files, options._replace(open_batch=False))
     return compare(source, written, tolerance)
 
 

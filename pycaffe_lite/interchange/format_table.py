@@ -11,6 +11,7 @@ from pycaffe_lite.formats.files import open_input
 from pycaffe_lite.support.paths import PathLike
 
 if TYPE_CHECKING:
+    from pycaffe_lite.interchange.usage import Usage
     from pycaffe_lite.net import Arrays, Net
     from pycaffe_lite.proto import caffe_pb2
 
@@ -28,10 +29,14 @@ class Reader(Protocol):
     ) -> "Net":  # fmt: skip
         """`options` are those of `Net`. The caller reshapes the input, so few formats need `input_shape`."""
 
+    def read_usage(self, path: PathLike) -> "Usage":
+        """What the model says about its own use."""
+
 
 class WriteOptions(NamedTuple):
     half: bool = False  # store the weights as float16
     open_batch: bool = True  # declare any batch size, if the format can
+    usage: "Usage | None" = None
 
 
 class Written(NamedTuple):
@@ -57,7 +62,7 @@ class Format(NamedTuple):
     holds_weights: bool = False  # the model's file has them
     has_training_form: bool = False  # for TRAIN, the reader builds another net, which needs labels
     counts_bflops: bool = False  # its own tools count work in billions
-    detection_threshold: float = 0.5
+    has_usage_file: bool = False  # the model's file has no room for its usage
 
     def reader(self) -> Reader:
         return importlib.import_module(self.module)
@@ -73,7 +78,7 @@ FORMATS = [
     ),
     Format(
         "Darknet", "pycaffe_lite.darknet.format", (".cfg",), _LINE + rb"\[net(work)?\]",
-        has_training_form=True, counts_bflops=True, detection_threshold=0.25,
+        has_training_form=True, counts_bflops=True,
     ),
     Format(
         "Detectron", "pycaffe_lite.detectron.format", (".yaml", ".yml"), _LINE + rb"MODEL:",
@@ -81,7 +86,7 @@ FORMATS = [
     ),
     Format(
         "ncnn", "pycaffe_lite.ncnn.format", (".param",), rb"\s*7767517\s",
-        writes=(".param", ".bin"), writes_half=True, has_symmetric_int8=True,
+        writes=(".param", ".bin"), writes_half=True, has_symmetric_int8=True, has_usage_file=True,
     ),
     # ModelProto's ir_version, and then another of its fields. An early .solverstate starts in the same way.
     Format(

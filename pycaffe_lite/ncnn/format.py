@@ -4,9 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from pycaffe_lite.errors import CaffeError
+from pycaffe_lite.formats.text import read_text
 from pycaffe_lite.interchange.format_table import WriteOptions, Written
 from pycaffe_lite.interchange.loading import read_back
+from pycaffe_lite.interchange.usage import Usage, parse_usage, ultralytics_usage, usage_file
 from pycaffe_lite.ncnn.reader import read_ncnn
 from pycaffe_lite.net import Net
 from pycaffe_lite.proto import caffe_pb2
@@ -38,3 +42,16 @@ def write(net: Net, files: list[Path], options: WriteOptions) -> Written:
 
     write_ncnn(net, files[0], half=options.half)
     return read_back(*files)
+
+
+def read_usage(path: PathLike) -> Usage:
+    if (file := usage_file(path)).is_file():
+        return parse_usage(read_text(file), file)
+    file = Path(path).with_name("metadata.yaml")
+    if Path(path).name != "model.ncnn.param" or not file.is_file():  # as Ultralytics names them
+        return {}
+    try:
+        metadata = yaml.safe_load(read_text(file))
+    except yaml.YAMLError as error:
+        raise CaffeError(f"this is not YAML: {error}", where=file) from None
+    return ultralytics_usage(metadata, file) if isinstance(metadata, dict) else {}

@@ -1,18 +1,23 @@
 """ONNX's entry in the table of formats."""
 
 import functools
+import json
 from collections.abc import Iterable, Sequence, Sized
 from pathlib import Path
 from typing import Any
 
 import onnx
+from google.protobuf.message import DecodeError
 
 from pycaffe_lite.formats.weights import read_weights
 from pycaffe_lite.interchange.format_table import WriteOptions, Written
+from pycaffe_lite.interchange.usage import Usage, parse_usage, rows_usage, ultralytics_usage
 from pycaffe_lite.net import Net
 from pycaffe_lite.onnx.reader import read_onnx
 from pycaffe_lite.proto import caffe_pb2
 from pycaffe_lite.support.paths import PathLike
+
+USAGE_KEY = "pycaffe_lite.usage"
 
 
 def read_graph(path: PathLike, training: bool) -> caffe_pb2.NetParameter:
@@ -45,6 +50,19 @@ def write(net: Net, files: list[Path], options: WriteOptions) -> Written:
     from pycaffe_lite.onnx.writer import run_onnx, write_onnx  # loading has no need of them
 
     write_onnx(net, files[0], open_batch=options.open_batch)
-    inputs = onnx.load(files[0], format="protobuf").graph.input
+    model = onnx.load(files[0], format="protobuf")
+    if usage := rows_usage(net) | (options.usage or {}):  # the graph no longer shows a detection layer
+        model.metadata_props.add(key=USAGE_KEY, value=json.dumps(usage))
+        onnx.save(model, files[0], format="protobuf")
+    inputs = model.graph.input
     open_inputs = [each.name for each in inputs if any(dim.dim_param for dim in each.type.tensor_type.shape.dim[:1])]
     return Written(functools.partial(run_onnx, files[0]), open_inputs)
+
+
+def read_usage(path: PathLike) -> Usage:
+    try:
+        model = onnx.load(path, format="protobuf", load_external_data=False)
+    except DecodeError:  # loading says what is wrong with the file
+        return {}
+    metadata = {each.key: each.value for each in model.metadata_props}
+    return parse_usage(metadata[USAGE_KEY], path) if USAGE_KEY in metadata else ultralytics_usage(metadata, path)

@@ -129,3 +129,11 @@ def test_boxes_are_in_each_pictures_own_pixels(capsys):
     assert found["green"]["boxes"] == found["blué sky"]["boxes"] == []
     with Image.open("out/red.png") as copy:
         assert copy.getpixel((50, 50)) != copy.getpixel((100, 50)) == COLOURS["red"]
+
+
+@pytest.mark.parametrize("output", ["a.onnx", "a.param", "a.prototxt"])
+def test_a_converted_model_carries_its_usage(output):
+    usage = {"rgb": True, "scale": [0.5], "labels": ["r", "g", "b"]}
+    files = caffe.convert("net.prototxt", "net.caffemodel", output=output, usage=usage).files
+    result = caffe.Predictor(*files[:2])(Image.open("photos/red.png"))
+    assert result.labels == ["r", "g", "b"] and result.scores == pytest.approx([100, 10, 5])

@@ -1,24 +1,21 @@
-"""Drawing what a net found on its picture. Pictures are uint8 BGR (channels, height, width)."""
+"""Drawing what a net found on its picture."""
 
 import colorsys
 import math
-from typing import TYPE_CHECKING, cast
+from typing import NotRequired, TypedDict, cast
 
 import numpy as np
+from PIL import Image, ImageDraw, ImageFont
 
-from pycaffe_lite.cli.pictures import Finding
-
-if TYPE_CHECKING:
-    from PIL.Image import Image
-    from PIL.ImageFont import FreeTypeFont
+Finding = TypedDict(
+    "Finding", {"class": int, "label": str, "score": float, "box": NotRequired[list[float]], "pixels": NotRequired[int]}
+)
 
 SMALLEST_SIDE = 192  # a smaller picture is enlarged, to make room for text
 
 
-def draw_classes(image: np.ndarray, findings: list[Finding]) -> np.ndarray:
+def draw_classes(image: Image.Image, findings: list[Finding]) -> Image.Image:
     """Puts a bar for each class under the picture."""
-    from PIL import Image, ImageDraw
-
     picture, _, font = _canvas(image)
     row = round(1.5 * font.size)
     page = Image.new("RGB", (picture.width, picture.height + row * len(findings)), "white")
@@ -28,12 +25,10 @@ def draw_classes(image: np.ndarray, findings: list[Finding]) -> np.ndarray:
         top, length = picture.height + i * row, min(max(each["score"], 0), 1) * page.width
         pen.rectangle((0, top + 1, length, top + row - 1), _colour(each["class"]))
         pen.text((row // 4, top + row // 2), _caption(each), "black", font, "lm")
-    return np.asarray(page).transpose(2, 0, 1)[::-1]
+    return page
 
 
-def draw_boxes(image: np.ndarray, findings: list[Finding]) -> np.ndarray:
-    from PIL import ImageDraw
-
+def draw_boxes(image: Image.Image, findings: list[Finding]) -> Image.Image:
     picture, zoom, font = _canvas(image)
     pen, row = ImageDraw.Draw(picture), round(1.3 * font.size)
     line = int(font.size) // 6
@@ -45,16 +40,21 @@ def draw_boxes(image: np.ndarray, findings: list[Finding]) -> np.ndarray:
         left, top = max(0, min(box[0], picture.width - length)), max(0, box[1] - row)
         pen.rectangle((left, top, left + length, top + row), colour)
         pen.text((left + 2, top + row // 2), caption, "black", font, "lm")
-    return np.asarray(picture).transpose(2, 0, 1)[::-1]
+    return picture
 
 
-def _canvas(image: np.ndarray) -> "tuple[Image, int, FreeTypeFont]":
-    from PIL import Image, ImageFont
+def tint(image: Image.Image, classes: np.ndarray, masks: np.ndarray) -> Image.Image:
+    """Mixes each mask's pixels with its class's colour."""
+    colours = np.array(image)
+    for index, mask in zip(classes, masks):
+        colours[mask] = _colour(index)
+    return Image.blend(image, Image.fromarray(colours), 0.5)
 
-    zoom = math.ceil(SMALLEST_SIDE / max(image.shape[1:]))
-    picture = Image.fromarray(image[::-1].transpose(1, 2, 0))
+
+def _canvas(picture: Image.Image) -> tuple[Image.Image, int, ImageFont.FreeTypeFont]:
+    zoom = math.ceil(SMALLEST_SIDE / max(picture.size))
     picture = picture.resize((zoom * picture.width, zoom * picture.height), Image.Resampling.NEAREST)
-    return picture, zoom, cast("FreeTypeFont", ImageFont.load_default(max(13, min(picture.size) // 40)))
+    return picture, zoom, cast("ImageFont.FreeTypeFont", ImageFont.load_default(max(13, min(picture.size) // 40)))
 
 
 def _caption(finding: Finding) -> str:

@@ -1,0 +1,104 @@
+"""What a model says about its own use: how to prepare a picture, and how to read the outputs."""
+
+import ast
+import json
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, TypedDict, cast
+
+from pycaffe_lite.errors import CaffeError
+from pycaffe_lite.interchange.format_table import format_of
+from pycaffe_lite.support.paths import PathLike
+
+if TYPE_CHECKING:
+    from pycaffe_lite.net import Net
+
+
+class DarknetHead(TypedDict):
+    kind: str  # of its section
+    keys: dict[str, str]
+    yolo_param: str  # in protobuf's text format
+
+
+class Usage(TypedDict, total=False):
+    size: list[int]  # the input's height and width
+    resize: list[int]  # the size that the input is cropped from
+    fit: str
+    rgb: bool
+    mean: list  # of pixels from 0 to 255: one value, one a channel, or an image
+    scale: list[float]
+    labels: list[str]
+    head: str
+    classes: int
+    background: int  # the class that is no object
+    darknet_heads: dict[str, DarknetHead]  # by their blobs' names
+
+
+FITS = "stretch", "letterbox", "cover", "darknet stretch", "darknet letterbox", "darknet cover"
+HEADS = "scores", "masks", "rows", "darknet", "yolov5", "yolov8", "end2end"
+ULTRALYTICS: Usage = {"rgb": True, "scale": [1 / 255], "fit": "letterbox"}
+IMAGENET: Usage = {"rgb": True, "mean": [123.675, 116.28, 103.53], "scale": [1 / 58.395, 1 / 57.12, 1 / 57.375]}
+_TYPES = {"fit": str, "head": str, "rgb": bool, "classes": int, "background": int, "darknet_heads": dict}
+
+
+def usage_of(model: object, weights: PathLike | None = None) -> Usage:
+    """Empty for a model that says nothing."""
+    usage: Usage = {}
+    if weights and re.fullmatch(r"timm/resne(t|xt)\d[\w-]*\.\w+", os.fspath(weights)):
+        usage |= IMAGENET
+    if isinstance(model, str | os.PathLike) and os.path.isfile(model):
+        usage |= format_of(model).reader().read_usage(model)
+    return usage
+
+
+def parse_usage(text: str, where: PathLike) -> Usage:
+    try:
+        usage = json.loads(text)
+    except ValueError as error:
+        raise CaffeError(f"the model's usage is not JSON: {error}.", where=where) from None
+    if not isinstance(usage, dict):
+        raise CaffeError("the model's usage is not a JSON object.", where=where)
+    for key, value in usage.items():
+        if key not in Usage.__annotations__ or not isinstance(value, _TYPES.get(key, list)):
+            raise CaffeError(f"the model's usage cannot have {key!r}: {value!r:.60}.", where=where)
+    return cast("Usage", usage)
+
+
+def usage_file(model: PathLike) -> Path:
+    """For a format that has no room for it."""
+    return Path(f"{os.fspath(model)}.json")
+
+
+def rows_usage(net: "Net") -> Usage:
+    """What a detection layer at the end of the net says about its rows."""
+    layer = net.plan.nodes[-1].layer.param
+    if layer.type == "GridDetection":
+        return {"head": "rows", "classes": layer.grid_detection_param.num_classes + 1, "background": 0}
+    if layer.type == "DetectionOutput":
+        param = layer.detection_output_param
+        return {"head": "rows", "classes": param.num_classes, "background": param.background_label_id}
+    return {}
+
+
+def ultralytics_usage(metadata: Mapping[str, object], where: PathLike) -> Usage:
+    """From an export's metadata, whose values an ONNX file holds as Python's literals."""
+    if not {"names", "stride"} <= metadata.keys():
+        return {}
+    try:
+        names, size, arguments = (ast.literal_eval(str(metadata.get(key))) for key in ("names", "imgsz", "args"))
+        usage = ULTRALYTICS | {"labels": [str(names[i]) for i in range(len(names))]}
+        if size:
+            usage["size"] = [int(side) for side in size]
+        has_nms = bool(arguments and arguments.get("nms"))
+    except (ValueError, SyntaxError, TypeError, LookupError, AttributeError) as error:
+        raise CaffeError(f"its names, imgsz or args are not as Ultralytics writes them: {error}", where=where) from None
+    task = str(metadata.get("task", "detect"))
+    if task == "classify":
+        usage["fit"] = "cover"
+    elif task != "detect":
+        usage["head"] = f"Ultralytics {task}"
+    elif has_nms or str(metadata.get("end2end")) == "True":
+        usage["head"] = "end2end"
+    return usage

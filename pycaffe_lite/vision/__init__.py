@@ -1,0 +1,1 @@
+"""Pictures in, answers out: preparing them for a model, decoding its outputs, and drawing the results."""

@@ -1,0 +1,189 @@
+"""Reading a net's outputs: one class for each kind of head."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pycaffe_lite.darknet.inference import NMS_THRESHOLD, BoxFinder
+from pycaffe_lite.data import boxes
+from pycaffe_lite.errors import CaffeError
+from pycaffe_lite.interchange.usage import HEADS, rows_usage
+from pycaffe_lite.tensor import Shape
+from pycaffe_lite.vision.picture_net import PictureNet
+
+SSD_COLUMNS = 7  # picture, class, score, and left, top, right and bottom as fractions of the input
+RANKED_COLUMNS = 6  # ncnn's rows have no picture
+ULTRALYTICS_NMS_THRESHOLD = 0.7
+ULTRALYTICS_MOST_BOXES = 300
+
+
+class Found(NamedTuple):
+    classes: np.ndarray
+    scores: np.ndarray
+    boxes: np.ndarray | None = None  # in fractions of the picture
+    masks: np.ndarray | None = None
+
+
+def best_boxes(classes: np.ndarray, scores: np.ndarray, corners: np.ndarray, threshold: float) -> Found:
+    order = np.argsort(-scores, kind="stable")[: (scores >= threshold).sum()]
+    return Found(classes[order].astype(int), scores[order], corners[order])
+
+
+class Head:
+    task = "detect"
+    threshold = 0.25  # the default
+    background = -1
+    classes: int | None = None
+
+    def __init__(self, model: PictureNet) -> None:
+        self.model, self.shape = model, model.output.shape
+        self.setup()
+
+    def setup(self) -> None:
+        """Checks the output's shape, and counts the classes."""
+
+    def require(self, condition: object, problem: str, hint: str) -> None:
+        if not condition:
+            raise CaffeError(f"blob {self.model.output} {problem}.", where=self.model.model, hint=hint)
+
+    def find(self, output: np.ndarray, number: int, picture: Shape, threshold: float) -> Found:
+        """For one picture of the batch that has just run."""
+        raise NotImplementedError
+
+
+class Scores(Head):
+    task = "classify"
+
+    def setup(self) -> None:
+        self.classes = self.model.output.count_from(1)
+        fits = self.shape[:1] == self.model.input.shape[:1] and self.classes in self.shape[1:]
+        hint = "Choose the blob of scores with --blob. For boxes, use `detect`."
+        self.require(fits, "is not a row of scores for each picture", hint)
+
+    def find(self, output: np.ndarray, number: int, picture: Shape, threshold: float) -> Found:
+        scores = output[number].ravel()
+        order = np.argsort(-scores, kind="stable")
+        return Found(order, scores[order])
+
+
+class Masks(Head):
+    """A score for each class at each place. A class's score is the mean over the places where it wins."""
+
+    task = "segment"
+
+    def setup(self) -> None:
+        fits = len(self.shape) == 4 and self.shape[0] == self.model.input.shape[0] and self.shape[1] > 1
+        self.require(fits, "is not a map of scores for two or more classes", "Choose that blob with --blob.")
+        prepare = self.model.prepare
+        is_whole = prepare.fit.endswith("stretch") and prepare.resized == prepare.size
+        self.require(is_whole, "would not cover the picture", "Give fit='stretch', and the input's size as resize.")
+        self.classes = self.shape[1]
+
+    def find(self, output: np.ndarray, number: int, picture: Shape, threshold: float) -> Found:
+        winners, best = output[number].argmax(0), output[number].max(0)
+        nearest = [((np.arange(new) + 0.5) * old / new).astype(int) for old, new in zip(winners.shape, picture)]
+        resized = winners[np.ix_(*nearest)]
+        classes = np.unique(resized)
+        scores = np.array([best[winners == each].mean() for each in classes])
+        order = np.argsort(-scores, kind="stable")
+        return Found(classes[order], scores[order], masks=resized == classes[order, None, None])
+
+
+class Rows(Head):
+    """Of a detection layer: SSD's, or one of ncnn's."""
+
+    threshold = 0.5
+
+    def setup(self) -> None:
+        usage = rows_usage(self.model.net) | self.model.usage
+        is_ranked = usage.get("head") == "rows" and self.shape[2:] == (RANKED_COLUMNS,)
+        hint = "The net must end in a detection layer or a YOLO's head, or --blob must name one's top."
+        self.require(is_ranked or _has_ssd_shape(self.shape), "does not hold boxes", hint)
+        self.classes, self.background = usage.get("classes"), usage.get("background", -1)
+
+    def find(self, output: np.ndarray, number: int, picture: Shape, threshold: float) -> Found:
+        rows = output[number] if output.ndim == 3 else output[0, 0, output[0, 0, :, 0] == number, 1:]
+        rows = rows[rows[:, 0] >= 0]
+        return best_boxes(rows[:, 0], rows[:, 1], self.model.prepare.to_picture(rows[:, 2:], picture), threshold)
+
+
+class Darknet(Head):
+    def setup(self) -> None:
+        usage = self.model.usage
+        fit = self.model.prepare.fit.removeprefix("darknet ")
+        self.require(usage.get("darknet_heads"), "is not one of Darknet's heads", "Give the .cfg file.")
+        self.finder = BoxFinder(usage["darknet_heads"], self.model.net)
+        self.finder.fit, self.classes = fit, self.finder.classes
+
+    def find(self, output: np.ndarray, number: int, picture: Shape, threshold: float) -> Found:
+        rows = self.finder.find(picture, threshold, number)
+        return Found(rows[:, 0].astype(int), rows[:, 1], rows[:, 2:])
+
+
+class EndToEnd(Head):
+    """YOLOv10 and YOLO26: rows of left, top, right and bottom in the input's pixels, a score and a class."""
+
+    def setup(self) -> None:
+        self.require(self.shape[2:] == (6,), "is not rows of a box, a score and a class", "Choose another head.")
+        self.classes = len(self.model.usage.get("labels", ())) or None
+
+    def rows(self, output: np.ndarray, threshold: float) -> np.ndarray:
+        return output
+
+    def find(self, output: np.ndarray, number: int, picture: Shape, threshold: float) -> Found:
+        rows, prepare = self.rows(output[number], threshold), self.model.prepare
+        corners = prepare.to_picture(rows[:, :4] / (prepare.size[::-1] * 2), picture)
+        return best_boxes(rows[:, 5], rows[:, 4], corners, threshold)
+
+
+class YoloV8(EndToEnd):
+    """Up to YOLO12: a column for each cell, of a centre and a size in the input's pixels, and the classes' scores."""
+
+    def setup(self) -> None:
+        self.require(len(self.shape) == 3 and self.shape[1] > 4, "is not YOLOv8's head", "Choose another head.")
+        self.classes = self.shape[1] - 4
+
+    def rows(self, output: np.ndarray, threshold: float) -> np.ndarray:
+        return _suppressed(output[:4], output[4:], threshold, ULTRALYTICS_NMS_THRESHOLD)
+
+
+class YoloV5(EndToEnd):
+    """Up to YOLOv7: a row for each anchor, with an objectness between the box and the classes."""
+
+    def setup(self) -> None:
+        self.require(len(self.shape) == 3 and self.shape[2] > 5, "is not YOLOv5's head", "Choose another head.")
+        self.classes = self.shape[2] - 5
+
+    def rows(self, output: np.ndarray, threshold: float) -> np.ndarray:
+        return _suppressed(output.T[:4], output.T[5:] * output.T[4], threshold, NMS_THRESHOLD)
+
+
+def _suppressed(places: np.ndarray, scores: np.ndarray, threshold: float, overlap: float) -> np.ndarray:
+    """Each box has its best class only, and suppresses boxes of that class."""
+    likely = scores.max(0) > threshold
+    corners, scores = boxes.from_centers(places[:2, likely], places[2:, likely]), scores[:, likely]
+    scores = np.where(np.arange(len(scores))[:, None] == scores.argmax(0), scores, -np.inf)
+    classes, kept = boxes.suppress(corners[:, None], scores, overlap, floor=threshold)
+    rows = np.column_stack([corners[:, kept].T, scores[classes, kept], classes])
+    return rows[np.argsort(-rows[:, 4], kind="stable")[:ULTRALYTICS_MOST_BOXES]]
+
+
+def _has_ssd_shape(shape: Shape) -> bool:
+    return shape[:2] == (1, 1) and shape[3:] == (SSD_COLUMNS,)
+
+
+_KINDS: dict[str, type[Head]] = dict(zip(HEADS, (Scores, Masks, Rows, Darknet, YoloV5, YoloV8, EndToEnd)))
+
+
+def choose_head(model: PictureNet, task: str | None) -> Head:
+    """By the task, by what the model says, and failing those by the output's shape."""
+    name, shape = model.usage.get("head"), model.output.shape
+    if task in ("classify", "segment"):
+        return Scores(model) if task == "classify" else Masks(model)
+    if name and name not in _KINDS:
+        raise CaffeError(f"a head of kind {name!r} cannot be read.", hint=f"The kinds are {', '.join(HEADS)}.")
+    if name and task in (None, _KINDS[name].task):
+        return _KINDS[name](model)
+    if task == "detect" or rows_usage(model.net) or _has_ssd_shape(shape):
+        return Rows(model)
+    return Masks(model) if len(shape) == 4 and min(shape[2:]) > 1 else Scores(model)

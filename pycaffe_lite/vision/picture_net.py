@@ -1,0 +1,98 @@
+"""A trained net of any format that takes pictures of one size."""
+
+import functools
+
+from pycaffe_lite.darknet.inference import darknet_usage
+from pycaffe_lite.darknet.model import read_model
+from pycaffe_lite.darknet.nets import build_net
+from pycaffe_lite.data import images
+from pycaffe_lite.errors import CaffeError
+from pycaffe_lite.interchange.format_table import CAFFE, format_of
+from pycaffe_lite.interchange.loading import load
+from pycaffe_lite.interchange.usage import ULTRALYTICS, Usage, rows_usage, usage_of
+from pycaffe_lite.support.log import logger
+from pycaffe_lite.support.paths import PathLike
+from pycaffe_lite.vision.preparation import Preparation
+
+YOLO_HEADS = "yolov5", "yolov8", "end2end"
+YOLO_STRIDES = (8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32), (16, 32)
+YOLOV5_ANCHORS = 3  # for each cell
+PIXEL_SCALE = 0.05  # a factor below this is taken for one that normalises pixels
+
+
+class PictureNet:
+    """`usage` is what the model says of itself, overridden by `given`."""
+
+    def __init__(
+        self, model: PathLike, weights: PathLike | None, given: Usage, blob: str | None = None, pjreddie: bool = False
+    ) -> None:
+        self.model = model
+        self._load(weights, given, [blob] if blob else [], pjreddie)
+        net = self.net
+        inputs = [net.blobs[name] for name in net.inputs]
+        if len(inputs) != 1 or len(inputs[0].shape) != 4 or inputs[0].shape[1] not in (1, 3):
+            found = ", ".join(map(str, inputs)) or "none"
+            message = f"one input of grey or colour pictures is needed, and this net has {found}."
+            raise CaffeError(message, where=model, hint="Give its deploy prototxt, which has an Input layer.")
+        net.require_trained(weights)
+        self.input = inputs[0]
+        self.output = net.blobs[blob or [name for tops in net.top_names.values() for name in tops][-1]]
+        height, width = self.usage.get("size", self.input.shape[2:])
+        images.check_new_size(height, width, "the input's height and width")
+        self.input.reshape(*self.input.shape[:2], height, width)
+        self.set_batch(max(1, self.input.shape[0]))
+        head = self.usage.get("head") or rows_usage(net).get("head") or self._yolo_head()
+        if head in YOLO_HEADS:
+            defaults = ULTRALYTICS | {"head": head}
+            self.usage = defaults | self.usage
+        self.prepare = Preparation(self.usage, self.input.shape)
+        self._check_scale()
+
+    def _load(self, weights: PathLike | None, given: Usage, keep: list[str], pjreddie: bool) -> None:
+        model_format = format_of(self.model)
+        if not weights and not model_format.holds_weights:
+            raise CaffeError("--model needs --weights, the trained weights.")
+        cfg = read_model(self.model, pjreddie=pjreddie, one_step=True) if model_format.name == "Darknet" else None
+        self.usage = (darknet_usage(cfg) if cfg else usage_of(self.model, weights)) | given
+        keep = [*keep, *self.usage.get("darknet_heads", ())]
+        if cfg:
+            self.net = build_net(cfg, weights, keep=keep, forward_only=True)
+            return
+        open_net = functools.partial(load, self.model, weights, keep=keep, forward_only=True)
+        if "size" not in self.usage or model_format is CAFFE:
+            self.net = open_net()
+            return
+        try:  # the file may leave its size open, so that it cannot be loaded without one
+            self.net = open_net(input_shape=(1, 3, *self.usage["size"]))
+        except CaffeError as error:
+            try:
+                self.net = open_net(input_shape=(1, 1, *self.usage["size"]))
+            except CaffeError:
+                raise error from None
+
+    def set_batch(self, count: int) -> None:
+        self.input.reshape(count, *self.input.shape[1:])
+        self.net.reshape()
+
+    def _yolo_head(self) -> str | None:
+        """A raw head is known by its length: a place for each cell of the grids at YOLO's strides."""
+        if len(self.output.shape) != 3:
+            return None
+        (height, width), (rows, columns) = self.input.shape[2:], self.output.shape[1:]
+        for strides in YOLO_STRIDES:
+            cells = sum((height // stride) * (width // stride) for stride in strides)
+            if columns == cells and rows > 4:
+                return "yolov8"
+            if rows == YOLOV5_ANCHORS * cells and columns > 5:
+                return "yolov5"
+        return "end2end" if columns == 6 and self.usage.get("fit") == "letterbox" and "labels" in self.usage else None
+
+    def _check_scale(self) -> None:
+        if max(map(abs, self.usage.get("scale", [1]))) > PIXEL_SCALE:
+            return
+        for param in (node.layer.param for node in self.net.plan.nodes):
+            is_first = self.net.inputs[0] in param.bottom
+            if is_first and param.type == "Power" and abs(param.power_param.scale) < PIXEL_SCALE:
+                logger.warning(f"Layer {param.name!r} scales the pixels already, so --scale scales them a second time.")
+            if self.net.inputs[0] in param.top and is_first:  # later readers see this layer's result
+                return

@@ -1,0 +1,136 @@
+"""From a picture to answers, with a model of any format."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import numpy as np
+
+from pycaffe_lite.data.prefetch import chunks, parallel_map
+from pycaffe_lite.errors import CaffeError
+from pycaffe_lite.interchange.format_table import format_of
+from pycaffe_lite.interchange.usage import Usage, rows_usage
+from pycaffe_lite.support.paths import PathLike
+from pycaffe_lite.vision.heads import Found
+from pycaffe_lite.vision.labels import matched_labels, read_labels
+from pycaffe_lite.vision.picture_net import PictureNet
+from pycaffe_lite.vision.preparation import Numbers, Preparation, read_mean
+from pycaffe_lite.vision.result import Result
+from pycaffe_lite.vision.runners import DetectronRunner, NetRunner, Picture
+from pycaffe_lite.vision.sources import Source, each_picture
+
+Size = int | Sequence[int]
+TASKS = "classify", "detect", "segment"
+CHUNKS_IN_BATCH = 4  # a batch is decoded in this many parts, so that several cores share it
+
+
+def given_usage(
+    mean: Numbers | PathLike | None, scale: Numbers | None, rgb: bool | None, size: Size | None, resize: Size | None
+) -> Usage:
+    """Those of the options that were given."""
+    usage: Usage = {}
+    if mean is not None:
+        image = read_mean(mean)
+        usage["mean"] = (image.ravel() if image.shape[1:] == (1, 1) else image).tolist()
+    if scale is not None:
+        usage["scale"] = np.ravel(scale).tolist()
+    if rgb is not None:
+        usage["rgb"] = bool(rgb)
+    if size is not None:
+        usage["size"] = _sides(size)
+    if resize is not None:
+        usage["resize"] = _sides(resize)
+    return usage
+
+
+def _sides(size: Size) -> list[int]:
+    sides = np.ravel(size)
+    if len(sides) not in (1, 2) or sides.dtype.kind not in "iu" or (sides < 1).any():
+        raise CaffeError(f"{size!r} is not a size.", hint="Give a height and a width, or one number for a square.")
+    return np.broadcast_to(sides, 2).tolist()
+
+
+class Predictor:
+    """Called with a path, a PIL image or an RGB array, it gives a `Result`. Options override what the model says."""
+
+    def __init__(
+        self, model: PathLike, weights: PathLike | None = None, *, labels: PathLike | Sequence[str] | None = None,
+        mean: Numbers | PathLike | None = None, scale: Numbers | None = None, rgb: bool | None = None,
+        size: Size | None = None, resize: Size | None = None, fit: str | None = None, head: str | None = None,
+        task: str | None = None, threshold: float | None = None, top: int = 5, blob: str | None = None,
+        batch_size: int | None = None, pjreddie: bool = False, settings: Sequence[str] = (),
+    ) -> None:  # fmt: skip
+        if task not in (None, *TASKS):
+            raise CaffeError(f"task is {task!r}.", hint=f"It is one of {', '.join(TASKS)}.")
+        if top < 1 or (batch_size is not None and batch_size < 1):
+            raise CaffeError("top and batch_size must be positive.")
+        names = [] if labels is None else read_labels(labels)
+        given = given_usage(mean, scale, rgb, size, resize)
+        self._runner: NetRunner | DetectronRunner
+        if format_of(model).name == "Detectron":
+            if given or fit or head or blob or batch_size or task not in (None, "detect"):
+                raise CaffeError("a Detectron config finds boxes, and prepares pictures by its own keys.", where=model)
+            self._runner = DetectronRunner(model, weights, settings)
+        elif settings:
+            raise CaffeError("settings are for Detectron's configs.", where=model)
+        else:
+            if head:
+                given["head"] = head
+            net = PictureNet(model, weights, given, blob, pjreddie)
+            _adjust_preparation(net, fit, task)
+            self._runner = NetRunner(net, task, batch_size)
+        runner = self._runner
+        self.net, self.task, self.top = runner.net, runner.task, top
+        self.threshold = runner.threshold if threshold is None else threshold
+        self._labels_source = labels if isinstance(labels, str | os.PathLike) else "labels" if names else model
+        self.labels = matched_labels(names or runner.labels, runner.classes, runner.background, self._labels_source)
+
+    def __call__(self, picture: Source) -> Result:
+        if isinstance(picture, str | os.PathLike) and os.path.isdir(picture):
+            raise CaffeError("this is a folder.", where=picture, hint="Give it to stream().")
+        return self._results([self._runner.prepare(*each_picture([picture]))])[0]
+
+    def stream(
+        self, source: Source | Iterable[Source], on_error: Callable[[CaffeError], None] | None = None
+    ) -> Iterator[Result]:
+        """A result for each picture of a folder or an iterable, in order. They are decoded while the net runs.
+
+        With `on_error`, a picture that cannot be read is skipped, and the function gets its error.
+        """
+
+        def prepare(picture: Source) -> Picture | None:
+            try:
+                return self._runner.prepare(picture)
+            except CaffeError as error:
+                if on_error is None:
+                    raise
+                error.where = error.where or str(picture)
+                on_error(error)
+                return None
+
+        batch_size = self._runner.batch_size
+        pictures = parallel_map(prepare, each_picture(source), -(-batch_size // CHUNKS_IN_BATCH))
+        for batch in chunks(filter(None, pictures), batch_size):
+            yield from self._results(batch)
+
+    def _results(self, batch: list[Picture]) -> list[Result]:
+        return list(map(self._result, batch, self._runner.run(batch, self.threshold)))
+
+    def _result(self, picture: Picture, found: Found) -> Result:
+        count = self.top if self.task == "classify" else None
+        classes, scores = found.classes[:count], found.scores[:count]
+        if self.labels and (last := classes.max(initial=0)) >= len(self.labels):
+            message = f"it has {len(self.labels)} names, and the model found class {last}."
+            raise CaffeError(message, where=self._labels_source)
+        labels = [self.labels[index] if self.labels else str(index) for index in classes]
+        return Result(picture.source, picture.size, classes, scores, labels, found.boxes, found.masks)
+
+
+def _adjust_preparation(net: PictureNet, fit: str | None, task: str | None) -> None:
+    """A Darknet model keeps Darknet's own resizing, and a detector sees the whole picture."""
+    usage = net.usage.copy()
+    if fit:
+        is_darknet = net.prepare.fit.startswith("darknet") and not fit.startswith("darknet")
+        usage["fit"] = f"darknet {fit}" if is_darknet else fit
+    if task == "detect" or usage.get("head") == "darknet" or rows_usage(net.net):
+        usage["resize"] = list(net.prepare.size)
+    net.prepare = Preparation(usage, net.input.shape)

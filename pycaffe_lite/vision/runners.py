@@ -1,0 +1,68 @@
+"""Running a model on prepared pictures. Any thread may call `prepare` while the net runs."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pycaffe_lite.detectron.config import read_config
+from pycaffe_lite.detectron.inference import ObjectFinder, Prepared
+from pycaffe_lite.errors import CaffeError
+from pycaffe_lite.support.paths import PathLike
+from pycaffe_lite.tensor import Shape
+from pycaffe_lite.vision.heads import Found, best_boxes, choose_head
+from pycaffe_lite.vision.picture_net import PictureNet
+from pycaffe_lite.vision.sources import Source, read_picture
+
+
+class Picture(NamedTuple):
+    source: Source
+    size: Shape
+    values: np.ndarray  # as the net takes them
+    factor: float = 1  # by which Detectron resized it
+
+
+class NetRunner:
+    def __init__(self, model: PictureNet, task: str | None, batch_size: int | None) -> None:
+        self.model, self.net, self.head = model, model.net, choose_head(model, task)
+        self.task, self.threshold = self.head.task, self.head.threshold
+        self.classes, self.background = self.head.classes, self.head.background
+        self.labels = model.usage.get("labels", [])
+        self.batch_size, self.is_batch_fixed = batch_size or model.input.shape[0], bool(batch_size)
+        self.color = model.input.shape[1] == 3
+
+    def prepare(self, source: Source) -> Picture:
+        image = read_picture(source, self.color)
+        return Picture(source, image.shape[1:], self.model.prepare(image))
+
+    def run(self, batch: list[Picture], threshold: float) -> list[Found]:
+        model, count = self.model, self.batch_size if self.is_batch_fixed else len(batch)
+        if model.input.shape[0] != count:
+            model.set_batch(count)
+        model.input.data[: len(batch)] = [picture.values for picture in batch]
+        self.net.forward()
+        output = model.output.read()
+        if not np.isfinite(output).all():
+            where = "" if isinstance(batch[0].source, np.ndarray) else batch[0].source
+            hint = "Check --mean and --scale. Otherwise its weights are damaged, or diverged."
+            raise CaffeError("the net's results are not finite.", where=where, hint=hint)
+        return [self.head.find(output, number, picture.size, threshold) for number, picture in enumerate(batch)]
+
+
+class DetectronRunner:
+    task, threshold, background, batch_size = "detect", 0.5, 0, 1
+
+    def __init__(self, config: PathLike, weights: PathLike | None, settings: Sequence[str]) -> None:
+        self.finder = ObjectFinder(read_config(config, list(settings)), weights)
+        self.net, self.classes = self.finder.net, self.finder.config["MODEL.NUM_CLASSES"]
+        self.labels = ["background", *self.finder.classes] if self.finder.classes else []
+
+    def prepare(self, source: Source) -> Picture:
+        prepared = self.finder.prepare(read_picture(source))
+        return Picture(source, prepared.size, prepared.data, prepared.factor)
+
+    def run(self, batch: list[Picture], threshold: float) -> list[Found]:
+        ((_, (height, width), values, factor),) = batch
+        rows = self.finder.find(Prepared(values, (height, width), factor))
+        corners = (rows[:, :4] + (0, 0, 1, 1)) / (width, height, width, height)  # its boxes include their last pixel
+        return [best_boxes(rows[:, 5], rows[:, 4], corners, threshold)]
