@@ -10,6 +10,7 @@ from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.interchange.format_table import CAFFE, format_of
 from pycaffe_lite.interchange.loading import load
 from pycaffe_lite.interchange.usage import ULTRALYTICS, Usage, rows_usage, usage_of
+from pycaffe_lite.net import Net
 from pycaffe_lite.support.log import logger
 from pycaffe_lite.support.paths import PathLike
 from pycaffe_lite.vision.preparation import Preparation
@@ -22,6 +23,9 @@ PIXEL_SCALE = 0.05  # a factor below this is taken for one that normalises pixel
 
 class PictureNet:
     """`usage` is what the model says of itself, overridden by `given`."""
+
+    net: Net
+    usage: Usage
 
     def __init__(
         self, model: PathLike, weights: PathLike | None, given: Usage, blob: str | None = None, pjreddie: bool = False

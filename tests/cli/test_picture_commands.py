@@ -137,3 +137,25 @@ def test_a_converted_model_carries_its_usage(output):
     files = caffe.convert("net.prototxt", "net.caffemodel", output=output, usage=usage).files
     result = caffe.Predictor(*files[:2])(Image.open("photos/red.png"))
     assert result.labels == ["r", "g", "b"] and result.scores == pytest.approx([100, 10, 5])
+
+
+@pytest.mark.parametrize(
+    ("shape", "head", "row"),
+    [
+        ((6, 21), None, [16, 16, 16, 8, 0, 0.9]),
+        ((63, 7), None, [16, 16, 16, 8, 1, 0, 0.9]),
+        ((5, 6), "end2end", [8, 12, 24, 20, 0.9, 1]),
+    ],
+)
+def test_raw_yolo_heads_are_taken_out_of_their_letterbox(shape, head, row):
+    output = np.zeros(shape)
+    (output.T if shape == (6, 21) else output)[0] = row
+    n = caffe.NetSpec()
+    n.data = L.Input(shape={"dim": [1, 3, 32, 32]})
+    n.flat = L.InnerProduct(n.data, num_output=output.size)
+    n.out = L.Reshape(n.flat, shape={"dim": [1, *shape]})
+    save(n)
+    predictor = caffe.Predictor("net.prototxt", "net.caffemodel", head=head)
+    predictor.net.params["flat"][1].data.flat = output
+    result = predictor("photos/red.png")
+    assert result.classes.tolist() == [1] and result.boxes[0] == pytest.approx([50, 25, 150, 75])
