@@ -10,7 +10,6 @@ from collections.abc import Sequence
 
 from pycaffe_lite import __version__
 from pycaffe_lite.errors import CaffeError, did_you_mean
-from pycaffe_lite.support.log import discard_unwritten, print_line
 
 # name -> (module, summary). Only the module of the command that runs is imported.
 COMMANDS = {
@@ -50,8 +49,6 @@ def _overview() -> str:
 
 
 def _run(words: list[str]) -> None:
-    from pycaffe_lite.cli import log_flags
-
     # Caffe's flags have one dash or two, and may stand before the command.
     words = ["-" + word if re.match(r"-[a-z]\w+(=|$)", word) else word for word in words]
     name = next((word for word in words if word in COMMANDS), None) if words[0].startswith("-") else words[0]
@@ -61,6 +58,8 @@ def _run(words: list[str]) -> None:
     if name not in COMMANDS:
         message = f"there is no command {name!r}." if name else "no command was given."
         raise CaffeError(message, hint=did_you_mean(name or "", COMMANDS) or "`pycaffe-lite --help` lists them.")
+    from pycaffe_lite.cli import log_flags
+
     given = argparse.Namespace(words=list(words))
     words.remove(name)
     module = importlib.import_module(f"{__name__}.{COMMANDS[name][0]}")
@@ -73,11 +72,11 @@ def _run(words: list[str]) -> None:
 
 
 def _fail(message: str) -> int:
-    from pycaffe_lite.support import ranks
+    from pycaffe_lite.support import log, ranks  # here, since --help has no need of logging
 
     if ranks.size > 1:
         ranks.fail(message)
-    print_line(message, sys.stderr)
+    log.print_line(message, sys.stderr)
     return 1
 
 
@@ -106,6 +105,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except MemoryError:
         return _fail("error: out of memory.\n  Use a smaller batch or a smaller input.")
     except BrokenPipeError:  # as after `| head`
+        from pycaffe_lite.support.log import discard_unwritten
+
         discard_unwritten(sys.stdout)
         return 1
     except KeyboardInterrupt:

@@ -124,7 +124,7 @@ def dynamic_reshape(out: Listing, layer: Layer) -> str:
     return out.dynamic("Reshape", {6: out.param.dynamic_param.size[::-1]})
 
 
-@writes("Permute")
+@writes("Permute Transpose")
 def permute(out: Listing, layer: Permute) -> str:
     shape = out.sample(out.old, needs_first_axis=layer.order[0] != 0)
     skipped = len(out.old) - len(shape)
@@ -144,7 +144,7 @@ def pixel_shuffle(out: Listing, layer: Layer) -> str:
     return out.same("Reorg" if param.inverse else "PixelShuffle", {0: param.factor, 1: param.blocks_first})
 
 
-@writes("DarknetReorg")
+@writes("DarknetReorg Reorg")
 def darknet_reorg(out: Listing, layer: DarknetReorg) -> str:
     _, channels, height, side, width, _ = layer.split
     blocks = out.add("Reorg", out.view(out.inputs()[0], [channels, height * side, width * side]), {0: side, 1: 1})

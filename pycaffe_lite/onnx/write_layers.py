@@ -59,6 +59,7 @@ WRITERS.update(
     Reshape=lambda g, node, x: g.shaped_as(x, node.top[0]),
     Flatten=lambda g, node, x: g.shaped_as(x, node.top[0]),
     Permute=lambda g, node, x: g.Transpose(x, perm=node.layer.order),
+    Transpose=lambda g, node, x: g.Transpose(x, perm=node.layer.order),
     Concat=lambda g, node, *xs: g.Concat(*xs, axis=node.layer.axis),
     Softmax=lambda g, node, x: g.Softmax(x, axis=node.layer.axis),
     PReLU=lambda g, node, x: g.PRelu(x, per_channel(node.layer.slope.read(), len(node.top[0].shape))),
@@ -336,7 +337,7 @@ def pixel_shuffle(g: Graph, node: Node[Layer], x: str) -> str:
     return g.shaped_as(g.SpaceToDepth(planes, blocksize=param.factor), node.top[0])
 
 
-@writes("DarknetReorg")
+@writes("DarknetReorg", "Reorg")
 def reorg(g: Graph, node: Node[DarknetReorg], x: str) -> str:
     return g.shaped_as(g.Transpose(g.Reshape(x, [0, *node.layer.split[1:]]), perm=[0, 3, 5, 1, 2, 4]), node.top[0])
 

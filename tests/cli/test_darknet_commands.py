@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 from PIL import Image
 
+import pycaffe_lite as caffe
 from pycaffe_lite.cli import main
 from pycaffe_lite.darknet.batches import DetectionBatches, fit_picture
 from pycaffe_lite.darknet.files import DataFile, class_of
@@ -295,3 +296,16 @@ def test_yolo_point_moves_the_box(capsys, point, left):
     Path("w").write_bytes(struct.pack("<3iQ44f", 0, 2, 5, 0, *[0] * 8, 30, 30, -30, *[0] * 33))
     Path("set/images/red 0.png").rename("p.png")
     assert f"left_x: {left} " in run(capsys, "detector test set/a.data a.cfg w p.png")
+
+
+@pytest.mark.parametrize("files", [["a.onnx"], ["a.param", "a.bin"]])
+def test_a_converted_detector_finds_the_same_boxes_with_no_options(files):
+    pytest.importorskip("onnx")
+    save_start("a.weights", DETECTOR.replace(" batch_normalize=1", ""))
+    caffe.convert("a.cfg", "a.weights", output=files[0])
+    want, got = (
+        caffe.Predictor(*each, threshold=0.1)("set/images/red 0.png") for each in (["a.cfg", "a.weights"], files)
+    )
+    assert len(want) > 1
+    assert_allclose(got.boxes, want.boxes, atol=1e-3)
+    assert_allclose(got.scores, want.scores, atol=1e-5)

@@ -79,6 +79,8 @@ LAYERS = [
         for settings in ("", "inverse: true", "blocks_first: true", "inverse: true blocks_first: true")
     ),
     ("DarknetReorg", "darknet_reorg_param { stride: 2 }"),
+    ("Reorg", "reorg_param { stride: 2 }"),
+    ("Transpose", "transpose_param { dim: [0, 2, 1, 3] }"),
     ("Binary", "binary_param { operation: SUB scalar: 2 reverse: true }"),
     ("Binary", "binary_param { operation: MUL }", (2, 4, 1, 1), IMAGE),
     ("Binary", "binary_param { operation: SUB }", IMAGE, (2, 1, 6, 8)),

@@ -1,0 +1,120 @@
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import pycaffe_lite as caffe
+from pycaffe_lite.cli import main
+from pycaffe_lite.interchange.usage import usage_of
+from tests.helpers import inputs_text, layer_text, net_of
+from tests.onnx.graphs import model_of, onnx
+
+RED, GREEN, BLUE = 255 * np.eye(3, dtype=np.uint8)
+COPY = layer_text("copy", "Convolution", "data", settings="convolution_param { num_output: 3 kernel_size: 1 }")
+MEANS = layer_text("means", "Pooling", "copy", settings="pooling_param { pool: AVE global_pooling: true }")
+
+
+@pytest.fixture(autouse=True)
+def empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def copying_model(tmp_path, rest=""):
+    """Its classes are the channels of its input."""
+    (tmp_path / "net.prototxt").write_text(text := inputs_text(data=(1, 3, 8, 8)) + COPY + rest)
+    net = net_of(text)
+    net.params["copy"][0].data[..., 0, 0] = np.eye(3)
+    net.save("net.caffemodel")
+    return "net.prototxt", "net.caffemodel"
+
+
+def filled(color, height=20, width=30):
+    return np.tile(np.uint8(color), (height, width, 1))
+
+
+def test_a_path_a_pil_image_and_an_array_give_the_same(tmp_path):
+    predict = caffe.Predictor(*copying_model(tmp_path, MEANS), mean=[10, 20, 30], scale=0.5, labels=list("bgr"), top=2)
+    Image.fromarray(pixels := filled([200, 40, 90])).save("picture.png")
+    for source in "picture.png", Image.open("picture.png"), pixels:
+        result = predict(source)
+        assert (result.classes.tolist(), result.labels, result.boxes) == ([2, 0], ["r", "b"], None)
+        assert result.scores.tolist() == [85, 40]
+    assert json.loads(result.to_json())["classes"][0] == {"class": 2, "label": "r", "score": 85}
+
+
+def test_a_stream_keeps_its_order_and_names_a_bad_picture(tmp_path):
+    predict, errors = caffe.Predictor(*copying_model(tmp_path, MEANS), rgb=True, batch_size=2), []
+    (tmp_path / "bad.png").write_text("not a picture")
+    sources = [filled(BLUE), "bad.png", filled(RED), filled(GREEN)]
+    assert [result.classes[0] for result in predict.stream(sources, errors.append)] == [2, 0, 1]
+    assert ["bad.png" in str(error) for error in errors] == [True]
+    with pytest.raises(caffe.CaffeError, match=r"bad\.png"):
+        list(predict.stream(sources))
+
+
+def test_a_map_of_scores_gives_masks_of_the_pictures_size(tmp_path):
+    picture = filled(RED // 2, 16, 32)
+    picture[:, 24:] = BLUE
+    result = caffe.Predictor(*copying_model(tmp_path), rgb=True)(picture)
+    assert result.classes.tolist() == [2, 0]
+    np.testing.assert_array_equal(result.masks, [picture[..., 2] > 0, picture[..., 0] > 0])
+    assert [each["pixels"] for each in json.loads(result.to_json())["masks"]] == [128, 384]
+    assert result.plot().getpixel((0, 0)) != tuple(picture[0, 0])  # it is tinted
+
+
+@pytest.mark.parametrize(
+    ("names", "message"), [(b"a\nb\n", "2 names, and the model has 3"), (b"a\nb\xe9\nc\n", "names.txt:2.*not UTF-8")]
+)
+def test_names_that_cannot_be_the_classes_are_refused(tmp_path, names, message):
+    (tmp_path / "names.txt").write_bytes(names)
+    with pytest.raises(caffe.CaffeError, match=message):
+        caffe.Predictor(*copying_model(tmp_path, MEANS), labels="names.txt")
+
+
+def ultralytics_export(output, **metadata):
+    """A model of 64 x 64 pixels whose output is always this."""
+    model = model_of(f"m = ReduceMean<keepdims=0>(x)  z = Mul(m, `0.0`)  y = Add(z, `{output.tolist()}`)", "1,3,64,64")
+    onnx.helper.set_model_props(
+        model, {"names": "{0: 'cat', 1: 'dog'}", "stride": "32", "imgsz": "[64, 64]"} | metadata
+    )
+    onnx.save(model, "yolo.onnx")
+    return "yolo.onnx"
+
+
+@pytest.mark.parametrize("head", ["yolov8", "yolov5", "end2end"])
+def test_raw_yolo_heads_give_boxes_in_the_pictures_pixels(head):
+    """The picture is halved and has 16 rows of grey above it. The second dog overlaps the first."""
+    centres = np.array([[20, 30, 8, 12, 0.1, 0.9], [20.5, 30, 8, 12, 0, 0.8], [50, 24, 10, 6, 0.6, 0.2]])
+    if head == "yolov8":
+        output = np.pad(centres, [(0, 81), (0, 0)]).T
+    elif head == "yolov5":
+        output = np.pad(np.insert(centres, 4, 1, axis=1), [(0, 249), (0, 0)])
+    else:
+        output = np.array([[16, 24, 24, 36, 0.9, 1], [45, 21, 55, 27, 0.6, 0], [1, 1, 2, 2, 0.01, 0]])
+    result = caffe.Predictor(ultralytics_export(output[None]))(filled(RED, 64, 128))
+    assert result.labels == ["dog", "cat"]
+    np.testing.assert_allclose(result.scores, [0.9, 0.6], rtol=1e-6)
+    np.testing.assert_allclose(result.boxes, [[32, 16, 48, 40], [90, 10, 110, 22]], atol=1e-4)
+
+
+def test_an_export_for_another_task_is_not_read_as_boxes():
+    with pytest.raises(caffe.CaffeError, match="Ultralytics pose"):
+        caffe.Predictor(ultralytics_export(np.zeros((1, 56, 84)), task="pose"))
+
+
+@pytest.mark.parametrize("files", [["q.onnx"], ["q.param", "q.bin"], ["q.prototxt", "q.caffemodel"]])
+def test_a_quantised_model_prepares_pictures_as_it_was_calibrated(tmp_path, rng, files):
+    Image.fromarray(rng.integers(0, 256, (8, 8, 3), np.uint8)).save("noise.png")
+    options = ["--calibrate", "noise.png", "--rgb", "--mean", "100", "--scale", "1/50", "--output", files[0]]
+    assert main(["quantize", *copying_model(tmp_path), *options]) == 0
+    result = caffe.Predictor(*files)(filled([200, 40, 90]))
+    assert result.classes.tolist() == [0]
+    np.testing.assert_allclose(result.scores, [2], atol=0.03)
+
+
+def test_timms_weights_bring_imagenets_preparation():
+    usage = usage_of(None, "timm/resnet18.a1_in1k")
+    assert usage["rgb"]
+    np.testing.assert_allclose(np.divide(usage["mean"], 255), [0.485, 0.456, 0.406])
+    np.testing.assert_allclose(np.multiply(usage["scale"], 255), 1 / np.array([0.229, 0.224, 0.225]))
