@@ -72,6 +72,12 @@ def ceil_div(a: int, b: int) -> int:
     return -(-a // b)
 
 
+def weight_levels(weights: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """The signed bytes, as floats, that quantised weights stand for. `steps` go along the first axis."""
+    by_output = np.where(steps == 0, 1, steps).reshape(-1, *[1] * (weights.ndim - 1))
+    return np.rint(np.nan_to_num(weights / by_output)).clip(-128, 127)
+
+
 def merged_axes(arrays: Sequence[np.ndarray]) -> list[tuple[int, list[int]]]:
     """Each axis's size and every array's step along it: innermost first, merged wherever memory allows."""
     shapes = {array.shape for array in arrays if array.ndim}

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pycaffe_lite.kernels.arrays import weight_levels
 from pycaffe_lite.layers.convolution import Filtering
 from pycaffe_lite.layers.quantization import FakeQuantize, Quantize
 from pycaffe_lite.layers.weighted import Product
@@ -64,7 +65,7 @@ def product_line(
         out.tagged(weights)
         return out.add(kind, x, settings, *bias)
     steps = layer.weight_steps.astype(float)
-    levels = np.rint(weights.reshape(layer.outputs, -1) * _reciprocal(steps)[:, None]).clip(-128, 127)
+    levels = weight_levels(weights.reshape(layer.outputs, -1), steps)
     if not fits_int8(layer):
         out.tagged(levels * steps[:, None])
         return out.add(kind, x, settings, *bias)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pycaffe_lite.kernels.arrays import weight_levels
 from pycaffe_lite.kernels.geometry import Grid
 from pycaffe_lite.layers.quantization import FakeQuantize
 from pycaffe_lite.layers.weighted import Product
@@ -36,8 +37,7 @@ def product_weights(g: Graph, layer: Product, output_axis: int = 0) -> list[str]
     if not layer.input_grid:
         return [g.constant(blob) for blob in layer.blobs]
     weight, steps = layer.weight.read(), layer.weight_steps
-    shape = [-1 if axis == output_axis else 1 for axis in range(weight.ndim)]
-    levels = (_in_steps(weight, steps.reshape(shape)) + WEIGHT_ZERO).clip(0, 255)
+    levels = weight_levels(weight.swapaxes(0, output_axis), steps).swapaxes(0, output_axis) + WEIGHT_ZERO
     zeros = g.constant(np.full(len(steps), WEIGHT_ZERO), np.uint8)
     weights = [g.DequantizeLinear(g.constant(levels, np.uint8), steps, zeros, axis=output_axis)]
     if layer.bias:
@@ -47,12 +47,8 @@ def product_weights(g: Graph, layer: Product, output_axis: int = 0) -> list[str]
 
 def _bias(g: Graph, bias: np.ndarray, steps: np.ndarray) -> str:
     """In steps of the sums, unless that would change it."""
-    counts = _in_steps(bias.astype(float), steps)
+    counts = np.rint(bias.astype(float) / np.where(steps == 0, 1, steps))
     if np.abs(counts).max() >= 2**31 or not np.allclose(counts * steps, bias, rtol=1e-6, atol=0):
         return g.constant(bias)
     zeros = g.constant(np.zeros(len(steps)), np.int32)
     return g.DequantizeLinear(g.constant(counts, np.int32), steps, zeros, axis=0)
-
-
-def _in_steps(values: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    return np.rint(values / np.where(steps == 0, 1, steps))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pycaffe_lite.kernels.arrays import Allocator, ceil_div, derive, pitch, temporary, temporary_of
+from pycaffe_lite.kernels.arrays import Allocator, ceil_div, derive, pitch, temporary, temporary_of, weight_levels
 from pycaffe_lite.kernels.cpu import depthwise, target
 from pycaffe_lite.kernels.cpu.compiler import Kernel
 from pycaffe_lite.kernels.cpu.direct import padded_for, windows_of
@@ -59,12 +59,6 @@ def _kernel(Results: Any) -> Kernel:
     return Kernel(multiply_bytes, str(Results))
 
 
-def _levels(weights: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """Whole numbers, as floats."""
-    by_output = np.where(steps == 0, 1, steps).reshape(-1, *[1] * (weights.ndim - 1))
-    return np.rint(np.nan_to_num(weights / by_output)).clip(-128, 127)
-
-
 def _gains_and_biases(
     steps: np.ndarray, gain: np.ndarray | None, bias: np.ndarray | None, factor: float, shift: float, unit: float
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -90,7 +84,7 @@ def _packed(
 
     def fill() -> None:
         levels = np.zeros((len(weights), taps, quads * QUAD), np.int8)
-        levels[..., :depth] = _levels(weights, steps).reshape(len(weights), taps, depth)
+        levels[..., :depth] = weight_levels(weights, steps).reshape(len(weights), taps, depth)
         panels.view(np.int32)[...] = by_panel(levels.reshape(len(weights), -1).view(np.int32)).swapaxes(2, 3)
         terms.view(np.int32)[:, :, FIRST_SUM] = by_panel(-zero * levels.sum((1, 2), np.int32))
         terms[:, :, GAIN], terms[:, :, BIAS] = map(by_panel, _gains_and_biases(steps, *scaling))
@@ -103,7 +97,7 @@ def _by_tap(allocate: Allocator, weights: np.ndarray, steps: np.ndarray, *scalin
     levels, terms = temporary(weights.shape), allocate((2, len(weights)))
 
     def fill() -> None:
-        levels[...], terms[...] = _levels(weights, steps), _gains_and_biases(steps, *scaling)
+        levels[...], terms[...] = weight_levels(weights, steps), _gains_and_biases(steps, *scaling)
 
     on_host(fill)
     return depthwise.by_tap(allocate, levels, None, False), *terms
