@@ -49,12 +49,9 @@ def write(net: Net, files: list[Path], options: WriteOptions) -> Written:
     """The file is checked on ONNX Runtime."""
     from pycaffe_lite.onnx.writer import run_onnx, write_onnx  # loading has no need of them
 
-    write_onnx(net, files[0], open_batch=options.open_batch)
-    model = onnx.load(files[0], format="protobuf")
-    if usage := rows_usage(net) | (options.usage or {}):  # the graph no longer shows a detection layer
-        model.metadata_props.add(key=USAGE_KEY, value=json.dumps(usage))
-        onnx.save(model, files[0], format="protobuf")
-    inputs = model.graph.input
+    usage = rows_usage(net) | (options.usage or {})  # the graph no longer shows a detection layer
+    metadata = {USAGE_KEY: json.dumps(usage)} if usage else {}
+    inputs = write_onnx(net, files[0], options.open_batch, metadata).graph.input
     open_inputs = [each.name for each in inputs if any(dim.dim_param for dim in each.type.tensor_type.shape.dim[:1])]
     return Written(functools.partial(run_onnx, files[0]), open_inputs)
 

@@ -25,9 +25,14 @@ _FOR_ONE_IMAGE_SIZE = "Pooling", "AdaptivePooling", "SPP", "Resample", "Interp",
 MAX_WEIGHT_BYTES = 2_000_000_000  # a protobuf message holds 2 GiB
 
 
-def write_onnx(net: Net, path: PathLike, open_batch: bool = True) -> None:
+def write_onnx(
+    net: Net, path: PathLike, open_batch: bool = True, metadata: dict[str, str] | None = None
+) -> onnx.ModelProto:
     """The batch is open if that is asked and the net takes another. Other sizes are fixed. Blobs keep their names."""
-    write_file(path, _to_onnx(net, open_batch).SerializeToString())
+    model = _to_onnx(net, open_batch)
+    onnx.helper.set_model_props(model, metadata or {})
+    write_file(path, model.SerializeToString())
+    return model
 
 
 def _to_onnx(net: Net, open_batch: bool) -> onnx.ModelProto:
