@@ -11,13 +11,12 @@ import numpy as np
 
 from pycaffe_lite.cli import options, pictures
 from pycaffe_lite.cli.table import format_table
-from pycaffe_lite.data import images
 from pycaffe_lite.data.imageset import with_progress
 from pycaffe_lite.data.prefetch import parallel_map
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.vision.picture_net import PictureNet
 from pycaffe_lite.vision.predictor import given_usage
-from pycaffe_lite.vision.sources import find_pictures
+from pycaffe_lite.vision.sources import find_pictures, read_picture, skipping_errors
 
 if TYPE_CHECKING:
     from pycaffe_lite.net import Net
@@ -58,15 +57,8 @@ def quantize(args: argparse.Namespace) -> None:
 
 
 def _batches(run: PictureNet, paths: list[Path]) -> Iterator[np.ndarray]:
-    def prepare(path: Path) -> np.ndarray | None:
-        try:
-            return run.prepare(images.read_image(path, color))
-        except CaffeError as error:
-            error.where = error.where or str(path)
-            pictures.warn_of_skipping(error)
-            return None
-
     count, color = 0, run.input.shape[1] == 3
+    prepare = skipping_errors(lambda path: run.prepare(read_picture(path, color)), pictures.warn_of_skipping)
     for values in with_progress(parallel_map(prepare, paths, 1), len(paths)):
         if values is not None:
             count += 1

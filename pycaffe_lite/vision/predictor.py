@@ -16,7 +16,7 @@ from pycaffe_lite.vision.picture_net import PictureNet
 from pycaffe_lite.vision.preparation import Numbers, Preparation, read_mean
 from pycaffe_lite.vision.result import Result
 from pycaffe_lite.vision.runners import DetectronRunner, NetRunner, Picture
-from pycaffe_lite.vision.sources import Source, each_picture
+from pycaffe_lite.vision.sources import Source, each_picture, skipping_errors
 
 Size = int | Sequence[int]
 TASKS = "classify", "detect", "segment"
@@ -96,17 +96,7 @@ class Predictor:
 
         With `on_error`, a picture that cannot be read is skipped, and the function gets its error.
         """
-
-        def prepare(picture: Source) -> Picture | None:
-            try:
-                return self._runner.prepare(picture)
-            except CaffeError as error:
-                if on_error is None:
-                    raise
-                error.where = error.where or str(picture)
-                on_error(error)
-                return None
-
+        prepare = self._runner.prepare if on_error is None else skipping_errors(self._runner.prepare, on_error)
         batch_size = self._runner.batch_size
         pictures = parallel_map(prepare, each_picture(source), -(-batch_size // CHUNKS_IN_BATCH))
         for batch in chunks(filter(None, pictures), batch_size):

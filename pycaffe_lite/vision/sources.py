@@ -1,8 +1,9 @@
 """Where pictures come from. Once read, each is uint8 (channels, height, width), in BGR or grey."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from PIL import Image
@@ -13,6 +14,7 @@ from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.support.paths import PathLike, find
 
 Source = PathLike | Image.Image | np.ndarray
+Prepared = TypeVar("Prepared")
 
 
 def find_pictures(given: Iterable[Path]) -> dict[Path, Path]:
@@ -40,6 +42,22 @@ def each_picture(sources: Source | Iterable[Source]) -> Iterator[Source]:
             yield from find_pictures([Path(source)]) if os.path.isdir(source) else [source]
         else:
             yield _rgb(source)
+
+
+def skipping_errors(
+    prepare: Callable[[Source], Prepared], on_error: Callable[[CaffeError], None]
+) -> Callable[[Source], Prepared | None]:
+    """For a picture that cannot be read, the new function reports an error that names it, and gives None."""
+
+    def attempt(source: Source) -> Prepared | None:
+        try:
+            return prepare(source)
+        except CaffeError as error:
+            error.where = error.where or str(source)
+            on_error(error)
+            return None
+
+    return attempt
 
 
 def read_picture(source: Source, color: bool = True) -> np.ndarray:
