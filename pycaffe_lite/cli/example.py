@@ -1,11 +1,34 @@
 """pycaffe-lite example"""
 
 import argparse
+import shlex
 import shutil
 from pathlib import Path
 
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats.pretrained import MODELS
+
+# What each example needs, and the commands that then train it.
+_NEXT_STEPS = {
+    "lenet": ("To train it on its sample of MNIST", ["train --solver lenet_solver.prototxt"]),
+    "yolo": (
+        "List your labelled pictures in train.txt and valid.txt, and name their three classes in yolo.names. Then",
+        ["detector train yolo.data yolo.cfg -map"],
+    ),
+    "ssd": (
+        "To train it on three classes, with pictures in images/ and their boxes in COCO's format",
+        [
+            "convert_annoset --shuffle --encode_type jpg --max_dim 400 images train.json train_lmdb",
+            "convert_annoset --encode_type jpg --max_dim 400 images test.json test_lmdb",
+            "train --solver solver.prototxt --set test_iter=NUMBER_OF_TEST_PICTURES",
+        ],
+    ),
+}
+_CLASSIFIER_STEPS = (
+    "It has no weights, and solver.prototxt is for a script that fills its Input layer.\n"
+    "To train it from scratch on a folder with a subfolder of pictures for each class",
+    ["finetune PICTURES --model deploy.prototxt --output my_model"],
+)
 
 
 def example_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,6 +49,14 @@ def example(args: argparse.Namespace) -> None:
                 shutil.copyfile(path, target)
     except OSError as error:
         raise CaffeError(f"cannot copy the example: {error.strerror}.", where=error.filename) from None
-    main = next(path for pattern in ("*solver.prototxt", "*.cfg", "*.yaml") for path in source.glob(pattern))
-    kind = {".cfg": "net", ".yaml": "config"}.get(main.suffix, "solver")
-    print(f"Copied {args.name} to {args.folder}. Its {kind} is {args.folder / main.name}.")
+    advice, commands = _next_steps(args.name)
+    print(f"Copied {args.name} to {args.folder}. {advice}:\n  cd {shlex.quote(str(args.folder))}")
+    for command in commands:
+        print(f"  pycaffe-lite {command}")
+
+
+def _next_steps(name: str) -> tuple[str, list[str]]:
+    if (MODELS / name / f"{name}.yaml").exists():
+        advice = f"Set NUM_CLASSES in {name}.yaml. Then, with pictures in images/ and their labels in COCO's format"
+        return advice, [f"train --cfg {name}.yaml --dataset train=images,train.json --dataset val=images,val.json"]
+    return _NEXT_STEPS.get(name, _CLASSIFIER_STEPS)

@@ -57,4 +57,9 @@ def train(args: argparse.Namespace) -> None:
         solver.load_weights(weights)
     if state:
         solver.restore(state)
+    if {layer.param.type for layer in solver.net.layers if not layer.param.bottom} == {"Input"}:
+        logger.warning(
+            "This net has an Input layer and no data layer, so it trains on zeros. Give it a data layer, "
+            "fill its inputs from Python, or use `pycaffe-lite finetune`."
+        )
     run_solver(solver, args, append=bool(state))

@@ -10,6 +10,7 @@ import pytest
 
 import pycaffe_lite as caffe
 from pycaffe_lite import cli
+from pycaffe_lite.formats.pretrained import MODELS
 from pycaffe_lite.proto import caffe_pb2
 
 TRAIN = "train -solver lenet_solver.prototxt --set display=5 --set test_iter=1"
@@ -38,6 +39,21 @@ def test_example_leaves_edited_files_alone(capsys):
     Path(MODEL).write_text("mine")
     assert run("example lenet .") == 1
     assert Path(MODEL).read_text() == "mine" and MODEL in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in MODELS.iterdir()))
+def test_example_prints_commands_that_name_its_own_files(name, capsys):
+    assert run(f"example {name} {name}") == 0
+    printed = capsys.readouterr().out.splitlines()
+    files = re.findall(r"\w+\.(?:prototxt|cfg|data|yaml)", printed[-1])
+    assert f"  cd {name}" in printed and files and all(Path(name, file).exists() for file in files)
+
+
+def test_training_a_net_that_nothing_feeds_warns(capsys):
+    assert run(f"{TRAIN} --set max_iter=1") == 0
+    assert "trains on zeros" not in capsys.readouterr().err
+    assert run("example cifar10_quick .") == run("train --solver solver.prototxt --set max_iter=1") == 0
+    assert "trains on zeros" in capsys.readouterr().err
 
 
 def test_a_resumed_run_equals_an_unbroken_one_and_leaves_its_figures():
