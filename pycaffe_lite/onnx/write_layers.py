@@ -347,7 +347,8 @@ def reorg(g: Graph, node: Node[DarknetReorg], x: str) -> str:
 def locally_connected(g: Graph, node: Node[LocallyConnected], x: str) -> str:
     channels, height, width = node.layer.sample_shape
     weight = node.layer.weight.read().reshape(height, width, -1, channels)
-    return g.Add(g.Einsum(x, weight, equation="nchw,hwoc->nohw"), node.layer.bias)
+    y = g.Einsum(x, weight, equation="nchw,hwoc->nohw")
+    return g.Add(y, node.layer.bias) if node.layer.bias else y
 
 
 def _whole(g: Graph, x: str, offset: float) -> str:

@@ -95,6 +95,7 @@ NOT_STOCK = [
     ("Function", "function_param { name: TRUNC }"),
     ("GridDetection", "grid_detection_param { num_classes: 2 anchor: [9, 20, 30, 14] stride: 8 }", (2, 14, 3, 4)),
     ("LocallyConnected", "inner_product_param { num_output: 3 }"),
+    ("LocallyConnected", "inner_product_param { num_output: 3 bias_term: false }"),
     ("MatMul", "mat_mul_param { transpose_b: true }", IMAGE, IMAGE),
     ("Quantize", "quantize_param { scale: 30 }"),
 ]

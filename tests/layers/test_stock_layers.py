@@ -267,6 +267,8 @@ CASES += [
      [SCORES, SCORES, lambda rng: np.array([0, 1, 0, 0, 0, 0])], legacy_contrastive),
     ("LocallyConnected", "inner_product_param { num_output: 4 }", [IMAGE],
      lambda x, w, b: np.einsum("nchw,hwoc->nohw", x, w.reshape(6, 5, 4, 3)) + b),
+    ("LocallyConnected", "inner_product_param { num_output: 4 bias_term: false }", [IMAGE],
+     lambda x, w: np.einsum("nchw,hwoc->nohw", x, w.reshape(6, 5, 4, 3))),
 ]  # fmt: skip
 
 WITHOUT_GRADIENT = [
