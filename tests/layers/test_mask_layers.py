@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from pycaffe_lite.data import masks
+from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.gradient_check import check_gradient
 from tests.helpers import inputs_text, layer_text, net_of
 
@@ -80,3 +81,9 @@ def test_the_mask_loss_is_the_mean_over_the_foregrounds_own_channels(guard_bands
     loss = net_for("MaskLoss", x=x, masks=targets, labels=labels).blobs["y"].data
     assert_allclose(loss, (np.logaddexp(0, own) - own * wanted).mean(), 1e-5)
     check_gradient('type: "MaskLoss"', x, targets, labels)
+
+
+def test_a_region_needs_a_class_that_has_a_channel():
+    inputs = {"logits": np.zeros((2, 3, 2, 2)), "masks": np.ones((2, 1, 2, 2)), "labels": np.array([1, 3])}
+    with pytest.raises(CaffeError, match="class 3 in bottom 'labels' is outside 0 to 2"):
+        net_for("MaskLoss", **inputs)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.gradient_check import check_gradient
 from tests.helpers import inputs_text, layer_text, net_of
 from tests.layers.test_fpn_layers import iou, moved
@@ -47,6 +48,19 @@ def test_the_focal_loss(guard_bands, rng, alpha, gamma):
     loss = run("SigmoidFocalLoss", "loss", settings, x=x, labels=labels, count=[7])["loss"]
     assert_allclose(loss, terms[labels.repeat(3, 1) >= 0].sum() / 7, 1e-5)
     check_gradient(f'type: "SigmoidFocalLoss" {settings}', x, labels, [7])
+
+
+@pytest.mark.parametrize(("label", "message"), [(4, "class 4 in bottom 'labels' is outside 0 to 3"), (0, "at least 1")])
+def test_a_true_box_needs_a_class_that_has_a_logit(label, message):
+    text = inputs_text(info=(1, 3), truths=(1, 6), data=(1, 1, 4, 4), logits=(1, 3, 1, 1))
+    anchors = "pyramid_anchor_param { stride: 4 size: 4 ratio: 1 }"
+    text += layer_text("targets", "RetinaNetTargets", "info truths data", "count labels offsets", anchors)
+    net = net_of(text + layer_text("loss", "SigmoidFocalLoss", "logits labels count"))
+    net.blobs["info"].data[...], net.blobs["truths"].data[...] = [4, 4, 1], [0, 0, 0, 3, 3, 3]
+    assert net.forward()["loss"] > 0
+    net.blobs["truths"].data[0, 5] = label
+    with pytest.raises(CaffeError, match=message):
+        net.forward()
 
 
 def test_the_focal_loss_of_huge_logits_is_finite():

@@ -5,10 +5,12 @@ import math
 import numpy as np
 
 from pycaffe_lite.blob import Blob
+from pycaffe_lite.kernels import recording
 from pycaffe_lite.kernels.formulas import softplus
 from pycaffe_lite.kernels.scalar import Value, exp, formula, where
 from pycaffe_lite.layers.base import Blobs, Flags
 from pycaffe_lite.layers.detection.rcnn import smooth_l1, smooth_l1_gradient
+from pycaffe_lite.layers.labels import check_indices
 from pycaffe_lite.layers.losses import Loss
 from pycaffe_lite.layers.registry import register
 
@@ -71,6 +73,8 @@ class SigmoidFocalLoss(AnchorLoss):
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         self.total(top[0], self.divisor(bottom[2]), focal_loss, *self._terms(bottom))
+        classes = 1 + bottom[0].channels // self.anchors  # the background has no logit
+        recording.on_host(lambda: check_indices(self, bottom[1], classes, "class", ignored=-1))
 
     def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
         factor = self.factor(top[0], self.divisor(bottom[2]))

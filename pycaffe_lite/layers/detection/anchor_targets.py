@@ -60,6 +60,7 @@ class RetinaNetTargets(Sampling):
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         truths = self.truths(bottom[1], self.image_sizes(bottom[0])[:, 2])
+        self.require((truths.rows[:, 5] >= 1).all(), "a true box's class must be at least 1: 0 is the background.")
         self.run_kernels(lambda: self._write_targets(top, bottom[0].num, truths))
 
     def _write_targets(self, top: Blobs, images: int, truths: Truths) -> None:

@@ -6,12 +6,14 @@ import numpy as np
 
 from pycaffe_lite.data.boxes import iou
 from pycaffe_lite.data.masks import EDGE_COLUMNS
+from pycaffe_lite.kernels import recording
 from pycaffe_lite.kernels.formulas import sigmoid, softplus
 from pycaffe_lite.kernels.portable import Array
 from pycaffe_lite.kernels.scalar import Value, formula, where
 from pycaffe_lite.layers.base import Blobs, Flags, Layer
 from pycaffe_lite.layers.detection.fpn import ImageBoxLayer
 from pycaffe_lite.layers.detection.rcnn import read_regions
+from pycaffe_lite.layers.labels import check_indices
 from pycaffe_lite.layers.losses import Loss, one_hot
 from pycaffe_lite.layers.registry import register
 
@@ -177,6 +179,8 @@ class MaskLoss(Loss):
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         count, terms = self._terms(bottom)
         self.total(top[0], count, mask_loss, *terms)
+        if bottom[0].channels > 1:
+            recording.on_host(lambda: check_indices(self, bottom[2], bottom[0].channels, "class", ignored=IGNORED))
 
     def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
         count, terms = self._terms(bottom)
