@@ -31,6 +31,7 @@ class Blob:
         self.learns = is_parameter  # whether backward computes this parameter's gradient
         self.accumulates = is_parameter  # whether backward adds to `grads`, or replaces it
         self.former: Blob | None = None  # what it was before a script put another blob in its place in a layer
+        self.images = 0  # for rows of boxes: how many images the batch has, if the layer that made them says
 
     def __repr__(self) -> str:
         return f"Blob({self.name!r}, shape={self.shape})"

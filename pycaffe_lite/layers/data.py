@@ -79,6 +79,10 @@ class AnnotatedData(FileSource):
     settings_field = "data_param"
     unused_transforms = ()
 
+    def setup(self, bottom: Blobs, top: Blobs) -> None:
+        super().setup(bottom, top)
+        top[-1].images = self.param.data_param.batch_size
+
     def open(self, path: Path) -> BatchSource:
         return AnnotatedSource(path, self.param, self.transform())
 

@@ -18,6 +18,7 @@ class Split(Elementwise):
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         for blob in top:
             blob.reshape(*bottom[0].shape)
+            blob.images = bottom[0].images
 
     def value(self, operands: Values, constants: Values) -> Value:
         return operands[0]

@@ -55,6 +55,22 @@ def test_detections_are_marked_as_hits_and_misses(settings, count, difficult, sm
         assert_close(net.forward()["map"][0, 0], counts + verdicts)
 
 
+@pytest.mark.parametrize("readers", [1, 2])
+def test_a_batch_that_ends_in_an_empty_picture_still_takes_a_size_for_it(readers):
+    """The detection overlaps its object by a half only in the third picture, which is 20 pixels high."""
+    Path("sizes.txt").write_text("a 500 500\nb 500 500\nc 20 40\nd 500 500\n")
+    text = inputs_text(offsets=(2, 4), scores=(2, 2), priors=(1, 2, 4), label=(1, 1, 1, 8))
+    settings = "detection_output_param { num_classes: 2 confidence_threshold: 0.5 }"
+    text += layer_text("found", "DetectionOutput", "offsets scores priors", None, settings)
+    settings = 'detection_evaluate_param { num_classes: 2 name_size_file: "sizes.txt" }'
+    for reader in range(readers):
+        text += layer_text(f"map{reader}", "DetectionEvaluate", "found label", None, settings)
+    net = net_of(text)
+    net.blobs["scores"].data[...], net.blobs["priors"].data[...] = [[0, 1], [1, 0]], [0.1, 0.1, 0.3, 0.19]
+    net.blobs["label"].data[...] = OBJECTS[0]
+    assert [net.forward()["map0"][0, 0, -1, 3] for _ in range(4)] == [0, 1, 0, 1]
+
+
 @pytest.mark.parametrize(
     ("version", "want"),
     [("Integral", (1 + 2 / 4 + 3 / 5) / 4), ("MaxIntegral", (1 + 2 * 3 / 5) / 4), ("11point", (3 + 5 * 3 / 5) / 11)],

@@ -126,6 +126,7 @@ class DetectionOutput(BoxLayer):
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         count_priors(self, bottom, self.box_sets, self.settings.num_classes)
+        top[0].images = bottom[0].shape[0]
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         param = self.settings

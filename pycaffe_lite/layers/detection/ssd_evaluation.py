@@ -54,7 +54,7 @@ class DetectionEvaluate(BoxLayer):
         if param.name_size_file:
             _, self.sizes = read_names_and_sizes(self.find(param.name_size_file, "name_size_file"))
         self.to_pixels = Resizing(param.resize_param).to_pixels if param.HasField("resize_param") else to_pixels
-        self.batch_size = 0  # neither bottom says it, but the highest image number so far does
+        self.batch_size = 0
         has_background = param.background_label_id < param.num_classes
         top[0].reshape(1, 1, param.num_classes - 1 if has_background else param.num_classes, 5)
 
@@ -67,8 +67,9 @@ class DetectionEvaluate(BoxLayer):
         objects = read_objects(self, bottom[1], param.num_classes, param.background_label_id)
         found = bottom[0].read().reshape(-1, 7)
         self.require(np.isfinite(found[:, :SCORE]).all(), f"bottom {bottom[0].name!r} must start with image and label.")
-        images = np.concatenate([found[:, IMAGE], objects[:, IMAGE]])
-        self.batch_size = max(self.batch_size, int(images.max(initial=0)) + 1)
+        # Rows that a script fills in show the batch's size only by the highest image number so far.
+        highest = int(np.concatenate([found[:, IMAGE], objects[:, IMAGE]]).max(initial=0))
+        self.batch_size = bottom[0].images or bottom[1].images or max(self.batch_size, highest + 1)
         found = found[(found[:, IMAGE] != -1) & (found[:, LABEL] != -1)]
         found = found[np.lexsort((-found[:, SCORE], found[:, LABEL], found[:, IMAGE]))]
 
