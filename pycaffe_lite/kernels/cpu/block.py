@@ -3,7 +3,7 @@
 import numpy as np
 
 from pycaffe_lite.kernels.arrays import ceil_div
-from pycaffe_lite.kernels.cpu.balance import facts_floats
+from pycaffe_lite.kernels.cpu.balance import facts_floats, is_finite
 from pycaffe_lite.kernels.cpu.compiler import inline, routine
 from pycaffe_lite.kernels.cpu.formula_loop import run_loop
 from pycaffe_lite.kernels.cpu.paired_tile import multiply_paired, pack_rows, packed_pitch
@@ -55,7 +55,7 @@ def scratch_floats(tiles: np.ndarray, rows: int, taps: int, depth: int, width: i
 def _can_skip(panels: Ints, facts: Floats, width: int, together: int) -> bool:
     """Whether these panels are whole, finite, and side by side in C."""
     for p in range(together):
-        if facts[(p + 1) * facts_floats(width) - LANES]:
+        if not is_finite(facts + p * facts_floats(width), width):
             return False
     last = panels + 3 * (together - 1)
     return last[1] + last[2] == panels[1] + together * width
@@ -97,7 +97,7 @@ def multiply_block(
                 c + column, c_rows, c_pitch, gains, shift, extra, addend_pitch, slope, ceiling, zeros, sums,
             )  # fmt: skip
             p, width = p + together - 1, span
-        elif is_paired and not facts[facts_floats(b_step) - LANES]:
+        elif is_paired and is_finite(facts, b_step):
             call(
                 tiles[PAIRED_TILE], tiles[PLAIN_TILE], rows, scratch, a, a_rows, a_pitch, taps, tap_count, depth,
                 panel, b_step, c + column, c_rows, c_pitch, width, facts, shift, extra, addend_pitch, slope, ceiling,

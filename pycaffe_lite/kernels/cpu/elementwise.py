@@ -1,29 +1,41 @@
 """One kernel that applies a formula to arrays of any strides, with broadcasting, and stores or sums its results."""
 
 import math
+import operator
 from collections.abc import Sequence
+from itertools import chain, compress
+from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
-from pycaffe_lite.kernels.arrays import as_list, ceil_div, merged_axes, temporary
-from pycaffe_lite.kernels.cpu.compiler import kernel
+from pycaffe_lite.kernels.arrays import as_list, ceil_div, merged_axes, steps, temporary
+from pycaffe_lite.kernels.cpu.compiler import inline, kernel
 from pycaffe_lite.kernels.cpu.formula_loop import ADDRESS, OPERAND_WORDS, Operand, loop_table, run_loop
 from pycaffe_lite.kernels.cpu.program import launch, table
 from pycaffe_lite.kernels.cpu.simd import Floats, Ints, as_ints
 from pycaffe_lite.kernels.cpu.target import JOB_ELEMENTS, LANES
 from pycaffe_lite.kernels.expression import trace
 from pycaffe_lite.kernels.formulas import identity
-from pycaffe_lite.kernels.scalar import Arrays, Formula
+from pycaffe_lite.kernels.scalar import Arrays, Formula, Value
 
-# A row of the table of axes. Then come each operand's bytes from element to element, and from job to job.
+# A pass is a table: these words, a row for each axis, and the formula's loop.
+OPERANDS, RANK, LENGTH, AXES = range(4)
+# An axis's row. Then come each operand's bytes from element to element, and from job to job.
 SIZE, CHUNK, STEPS = range(3)
 
+MOST_PARTIAL_SUMS, FEWEST_TERMS = 128, 48  # of a total, and of each partial sum. Merging them costs a pass of its own
+LONG_ROW, SHORT_ROW = 512, 32  # the narrowest parts that rows are cut into, if sums can be split instead and if not
 
-@kernel
-def _elementwise(job: int, scratch: Floats, loop: Ints, operands: int, axes: Ints, rank: int) -> None:
+_ZERO = np.zeros((), np.float32)
+
+
+@inline
+def _run_pass(job: int, scratch: Floats, words: Ints) -> None:
     """Axes run from the innermost out, and the job's number picks one chunk of each. The loop takes the first two."""
+    operands, rank, axes = words[OPERANDS], words[RANK], words + AXES
     width, planes, extents = STEPS + 2 * operands, 1, as_ints(scratch)
-    corners, moved = extents + rank, extents + (rank + operands)
+    loop, corners, moved = axes + rank * width, extents + rank, extents + (rank + operands)
     for i in range(1 + operands * OPERAND_WORDS):
         moved[i] = loop[i]
     for k in range(operands):
@@ -47,16 +59,65 @@ def _elementwise(job: int, scratch: Floats, loop: Ints, operands: int, axes: Int
         run_loop(moved, 0, extents[1], 0, extents[0])
 
 
+@kernel
+def _elementwise(job: int, scratch: Floats, passes: Ints, count: int) -> None:
+    for _ in range(count):
+        _run_pass(job, scratch, passes)
+        passes = passes + passes[LENGTH]
+
+
+class _Axis(NamedTuple):
+    """Steps are each operand's, in elements."""
+
+    size: int
+    chunk: int
+    steps: list[int]
+    job_steps: list[int]
+
+    @property
+    def jobs(self) -> int:
+        return ceil_div(self.size, self.chunk)
+
+
+def _pass(formula: Formula, arrays: list[np.ndarray], results: int, stores: int, axes: list[_Axis]) -> list[int]:
+    operands = list(map(Operand, arrays, axes[0].steps, axes[1].steps))
+    sizes, words = [array.itemsize for array in arrays] * 2, []
+    for axis in axes:
+        words += axis.size, axis.chunk, *map(operator.mul, axis.steps + axis.job_steps, sizes)
+    words += loop_table(trace(formula, len(arrays) - results), operands, stores).tolist()
+    return [len(arrays), len(axes), AXES + len(words), *words]
+
+
+def _power_of_two(count: int) -> int:
+    """The largest that is no more than the count, or 1."""
+    return 1 << max(1, count).bit_length() - 1
+
+
 def _chunks(sizes: list[int], summed: list[bool], split_sums: bool) -> list[int]:
-    """How much of each axis one job takes. Threads play no part, so that sums do not depend on their number."""
-    chunks, room = [], JOB_ELEMENTS
-    if not split_sums:
-        room = max(64, room // math.prod(size for size, is_summed in zip(sizes, summed) if is_summed))
-    for size, is_summed in zip(sizes, summed):
-        least = (64 if split_sums else size) if is_summed else 1
-        chunks.append(min(size, max(room, least)))
-        room //= chunks[-1]
+    """How much of each axis one job takes.
+
+    Threads play no part, so that sums do not depend on their number. A power of two of jobs suits most processors.
+    """
+    jobs, terms = _power_of_two(3 * math.prod(sizes) // (2 * JOB_ELEMENTS)), math.prod(compress(sizes, summed))
+    parts = min(MOST_PARTIAL_SUMS, _power_of_two(terms // FEWEST_TERMS)) if split_sums else 1
+    if parts == MOST_PARTIAL_SUMS:
+        jobs = min(jobs, parts)
+    chunks = list(sizes)
+    for i in reversed(range(len(sizes))):
+        wanted = min(jobs, parts) if summed[i] else jobs
+        chunk = ceil_div(sizes[i], wanted)
+        if i == 0:
+            chunk = max(chunk + -chunk % 16, LONG_ROW if split_sums else SHORT_ROW)
+        chunks[i] = min(sizes[i], chunk)
+        count = ceil_div(sizes[i], chunks[i])
+        if chunks[i] > 1:  # this axis gave all that was wanted of it, but for rounding
+            count = wanted
+        jobs, parts = ceil_div(jobs, count), max(1, parts // count) if summed[i] else parts
     return chunks
+
+
+def _copies(*values: Value) -> tuple[Value, ...]:
+    return values
 
 
 def _apply(
@@ -69,42 +130,41 @@ def _apply(
     arrays = [*stored, *totals, *(x if isinstance(x, np.ndarray) else np.array(x, np.float32) for x in inputs)]
     if not all(array.size for array in arrays):
         return
-    axes = merged_axes(arrays)
-    if not totals and _is_narrow(axes):
-        _apply_to_wider_rows(formula, len(stored), arrays, axes)
+    merged = merged_axes(arrays)
+    if not totals and _is_narrow(merged):
+        _apply_to_wider_rows(formula, len(stored), arrays, merged)
         return
-    axes += [(1, [0 if array.ndim == 0 else 1 for array in arrays])] * (2 - len(axes))
-    first_total, sizes = len(stored), [size for size, _ in axes]
-    summed = [bool(totals) and steps[first_total] == 0 for _, steps in axes]
-    chunks = _chunks(sizes, summed, split_sums)
-    counts = [ceil_div(size, chunk) for size, chunk in zip(sizes, chunks)]
-    steps = [list(axis_steps) for _, axis_steps in axes]
-    job_steps = [[step * chunk for step in axis_steps] for axis_steps, chunk in zip(steps, chunks)]
+    merged += [(1, [0 if array.ndim == 0 else 1 for array in arrays])] * (2 - len(merged))
+    first, results = len(stored), len(stored) + len(totals)
+    summed = [bool(totals) and moves[first] == 0 for _, moves in merged]
+    chunks = _chunks([size for size, _ in merged], summed, split_sums)
+    axes = [_Axis(size, n, moves, [step * n for step in moves]) for (size, moves), n in zip(merged, chunks)]
+    if all(axis.jobs == 1 for axis in compress(axes, summed)):
+        _launch(axes, [_pass(formula, arrays, results, first, axes)], arrays)
+        return
 
-    # Jobs that would add to the same total get one each, and a second launch adds those up.
-    partials = []
-    if any(is_summed and count > 1 for is_summed, count in zip(summed, counts)):
-        shape = [count if is_summed else size for size, count, is_summed in zip(sizes, counts, summed)]
-        block = temporary((len(totals), *reversed(shape)))
-        fill(block, 0)
-        for i, total in enumerate(totals, first_total):
-            kept = [1 if is_summed else size for size, is_summed in zip(sizes, summed)]
-            arrays[i] = partial = block[i - first_total]
-            partials.append(
-                (np.lib.stride_tricks.as_strided(total, kept[::-1], [4 * s[i] for _, s in axes[::-1]]), partial)
-            )
-            for axis, stride in enumerate(reversed(partial.strides)):
-                steps[axis][i] = 0 if summed[axis] else stride // 4
-                job_steps[axis][i] = stride // 4 * (1 if summed[axis] else chunks[axis])
+    # Jobs that would add to the same total each clear one of their own, and a second launch adds those up.
+    kept = [1 if is_summed else axis.size for axis, is_summed in zip(axes, summed)]
+    sums = [
+        as_strided(arrays[i], kept[::-1], [4 * axis.steps[i] for axis in axes[::-1]]) for i in range(first, results)
+    ]
+    shape = [axis.jobs if is_summed else axis.size for axis, is_summed in zip(axes, summed)]
+    partials, clearing = temporary((len(totals), *reversed(shape))), []
+    arrays[first:results] = partials
+    for axis, is_summed, size, step in zip(axes, summed, shape, reversed(steps(partials))):
+        chunk = 1 if is_summed else axis.chunk
+        axis.steps[first:results] = [0 if is_summed else step] * len(totals)
+        axis.job_steps[first:results] = [step * chunk] * len(totals)
+        clearing.append(_Axis(size, chunk, [step, 0], [step * chunk, 0]))
+    clearing.append(_Axis(len(totals), len(totals), [partials[0].size, 0], [0, 0]))
+    passes = [_pass(identity, [partials, _ZERO], 1, 1, clearing), _pass(formula, arrays, results, first, axes)]
+    _launch(axes, passes, arrays)
+    _apply(_copies, [], sums, list(partials), split_sums=False)
 
-    operands = list(map(Operand, arrays, steps[0], steps[1]))
-    loop = loop_table(trace(formula, len(inputs)), operands, len(stored))
-    rows = table([[size, chunk, *a, *b] for size, chunk, a, b in zip(sizes, chunks, steps, job_steps)])
-    rows[:, STEPS:] *= [array.itemsize for array in arrays] * 2
-    scratch = 2 * (len(rows) + len(arrays) + len(loop))
-    launch(_elementwise, math.prod(counts), loop, len(arrays), rows, len(rows), scratch=scratch, holding=arrays)
-    for total, partial in partials:
-        _apply(identity, [], [total], [partial], split_sums=False)
+
+def _launch(axes: list[_Axis], passes: list[list[int]], arrays: list[np.ndarray]) -> None:
+    words, jobs = table(list(chain(*passes))), math.prod(axis.jobs for axis in axes)
+    launch(_elementwise, jobs, words, len(passes), scratch=2 * len(words), holding=arrays)
 
 
 def _is_narrow(axes: list[tuple[int, list[int]]]) -> bool:
@@ -122,7 +182,7 @@ def _apply_to_wider_rows(
     whole, wide, rest = rows - rows % LANES, [], []
     for array, column_step, row_step in zip(arrays, column_steps, row_steps):
         strides = row_step * array.itemsize, column_step * array.itemsize
-        matrix = np.lib.stride_tricks.as_strided(array, (rows, columns), strides)
+        matrix = as_strided(array, (rows, columns), strides)
         rest.append(matrix[whole:])
         if column_step and not row_step:
             apply(identity, repeated := temporary((LANES, columns)), matrix[0])

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from pycaffe_lite.kernels.arrays import ceil_div, pitch, temporary
-from pycaffe_lite.kernels.cpu.balance import balance_panel, facts_floats
+from pycaffe_lite.kernels.cpu.balance import balance_columns, facts_floats
 from pycaffe_lite.kernels.cpu.block import (
     PLAIN_TILE,
     SPARSE_TILE,
@@ -89,7 +89,7 @@ def _outer_products(
                     to, source = scratch + (i * row_step + p), a_chunk + (p * a_pitch + i)
                     transpose_block(to, row_step, source, a_pitch, depth - p, rows - i)
             for p in range(panels):
-                call(balance, packed + p * panel_floats, depth, width, facts + p * facts_floats(width))
+                call(balance, packed + p * panel_floats, depth, width, facts + p * facts_floats(width), 0, width)
         for top in range(0, rows, half):
             height, (ahead, part) = min(half, rows - top), (b_next, b_part) if top else (a_next, a_part)
             if tiles[SPARSE_TILE]:
@@ -175,7 +175,7 @@ def outer_products(c: np.ndarray, a: np.ndarray, b: Rows, add: bool, groups: int
     ]  # fmt: skip
     packed = (chunk + 32) * (height + 32) + block // width * (chunk * width + facts_floats(width) + 32)
     launch(
-        _outer_products, len(jobs), table(jobs), multiply_block, balance_panel if tiles[SPARSE_TILE] else None, tiles,
+        _outer_products, len(jobs), table(jobs), multiply_block, balance_columns if tiles[SPARSE_TILE] else None, tiles,
         counting(rows), a, pitch(a), b.array, b.nth, b.pitch, int(b.taps[-1]), pieces, partials, columns, chunk, width,
         add_to_partials, scratch=packed + scratch_floats(tiles, height, 1, chunk, width),
     )  # fmt: skip
