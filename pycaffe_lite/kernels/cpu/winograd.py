@@ -49,24 +49,28 @@ from pycaffe_lite.kernels.winograd_matrices import transforms
 
 CHUNK = 64  # input channels whose weights are transformed at a time
 SHORT_BLOCK, MEDIUM_BLOCK, LONG_BLOCK = 24, 54, 64  # tiles
+JOB_WORDS = 6  # the first tile, the count of tiles, a range of panels and a range of positions
+INPUTS, OUTPUTS = 1, 2  # the transforms that a launch does, beside its jobs' products
+
+Ranges = list[tuple[int, int]]
 
 
 @kernel
 def _transform_weights(
-    job: int, scratch: Floats, routine: int, depth: int, width: int,
+    job: int, scratch: Floats, routine: int, depth: int, chunk: int, width: int,
     source: Floats, taps: Ints, source_panel: int, target: Floats, planes: Ints, target_panel: int,
 ) -> None:  # fmt: skip
     """From (panel, tap, depth, width) to (panel, position, depth, width), a chunk of one panel's depth for each job."""
-    chunks = (depth + CHUNK - 1) // CHUNK
-    panel, first = job // chunks, job % chunks * CHUNK
+    chunks = (depth + chunk - 1) // chunk
+    panel, first = job // chunks, job % chunks * chunk
     start, to = source + (panel * source_panel + first * width), target + (panel * target_panel + first * width)
-    call_transform(routine, min(CHUNK, depth - first) * width, start, taps, to, planes)
+    call_transform(routine, min(chunk, depth - first) * width, start, taps, to, planes)
 
 
 @kernel
 def _convolve(
     job: int, scratch: Floats, multiply: int, transform_inputs: int, transform_weights: int, transform_outputs: int,
-    jobs: Ints, count: Ints, zeros: Floats,
+    jobs: Ints, stage: int, shared: Floats, count: Ints, zeros: Floats,
     x: Ints, inputs: int, chunk: int, weights: Floats, taps: Ints, tap_count: int, panel_floats: int, width: int,
     y: Ints, outputs: int, block: int, bias: Floats, addend: Ints, slope: float, ceiling: float, epilogue: Ints,
 ) -> None:  # fmt: skip
@@ -74,54 +78,62 @@ def _convolve(
 
     With `transform_weights`, the weights come as they are and are transformed here, a chunk of their depth at a time.
     A tile with an outlier goes back on the queue once for each of its outputs, with all but that one's window hidden.
+    The planes have room for `block` tiles. They lie in the scratch memory, or between stages in `shared`.
     """
-    first, queued, first_panel, last_panel = jobs[4 * job], jobs[4 * job + 1], jobs[4 * job + 2], jobs[4 * job + 3]
+    j = jobs + JOB_WORDS * job
+    first, queued, first_panel, last_panel, first_position, last_position = j[0], j[1], j[2], j[3], j[4], j[5]
     positions, pixels, row = x[SIZE] * x[SIZE], y[SIZE] * y[SIZE], (chunk + 15) // 16 * 16
     input_plane, product_plane, weight_plane = block * row + SKEW, block * width + SKEW, chunk * width + SKEW
     input_planes = as_ints(scratch)
     product_planes, weight_planes = input_planes + MOST_POSITIONS, input_planes + 2 * MOST_POSITIONS
     spare, spare_too = input_planes + 3 * MOST_POSITIONS, input_planes + 4 * MOST_POSITIONS
     queue = as_ints(scratch + TABLES)  # pairs of a tile and which of its outputs
-    products = scratch + (TABLES + _queue_floats(block, pixels))
-    dump = products + positions * product_plane
+    dump = scratch + (TABLES + _queue_floats(queued, pixels))
     new_weights = dump + (outputs + 15) // 16 * 16
+    input_floats = (inputs + chunk - 1) // chunk * positions * input_plane
     new_inputs = new_weights + (positions * weight_plane if transform_weights else 0)
+    all_products, products_step = new_inputs + input_floats, 0
+    if given(shared):
+        new_inputs, all_products = shared + first * row, shared + (input_floats + first * width)
+        products_step = positions * product_plane
     for p in range(positions):
         input_planes[p], product_planes[p], weight_planes[p] = p * input_plane, p * product_plane, p * weight_plane
     for t in range(queued):
         queue[2 * t], queue[2 * t + 1] = first + t, ALL_OUTPUTS
     done, weights_are_cached = 0, panel_floats * outputs <= CACHED_WINOGRAD_FLOATS * width
     while done < queued:
-        tiles, batch = min(block, queued - done), queue + 2 * done
+        tiles, batch = min(j[1], queued - done), queue + 2 * done
         done += tiles
-        for t in range(tiles):
+        for t in range(tiles if stage else 0):
             corner, offsets = square(x, batch[2 * t], batch[2 * t + 1], zeros, spare)
             is_large = False
             for c in range(0, inputs, chunk):
                 depth, to = min(chunk, inputs - c), new_inputs + (c // chunk * positions * input_plane + t * row)
-                call_transform(transform_inputs, depth, corner + c, offsets, to, input_planes)
-                is_large |= has_large_values(to, input_plane, x[SIZE], depth)
+                if stage & INPUTS:
+                    call_transform(transform_inputs, depth, corner + c, offsets, to, input_planes)
+                if stage & OUTPUTS:
+                    is_large |= has_large_values(to, input_plane, x[SIZE], depth)
             if is_large and batch[2 * t + 1] == ALL_OUTPUTS and has_outlier(corner, offsets, positions, inputs, zeros):
                 batch[2 * t + 1] = NO_OUTPUTS
                 for pixel in range(pixels):
                     queue[2 * queued], queue[2 * queued + 1] = batch[2 * t], pixel
                     queued += 1
         for panel in range(first_panel, last_panel):
-            column = panel * width
+            column, products = panel * width, all_products + panel * products_step
             columns = min(width, outputs - column)
-            for c in range(0, inputs, chunk):
+            for c in range(0, inputs if last_position else 0, chunk):
                 depth, a = min(chunk, inputs - c), new_inputs + c // chunk * positions * input_plane
                 b = upcoming = weights + (panel * panel_floats + c * width)
                 if transform_weights:
                     call_transform(transform_weights, depth * width, b, taps, new_weights, weight_planes)
                     upcoming = b + chunk * width if c + chunk < inputs else weights + (panel + 1) * panel_floats
                     b = new_weights
-                for p in range(positions):
+                for p in range(first_position, last_position):
                     ahead, sums = (b + (p + 1) * weight_plane, weight_plane), products + p * product_plane
                     if transform_weights:
                         half = chunk * width // 2
                         ahead = (upcoming + (taps[p // 2] + p % 2 * half), half) if p < 2 * tap_count else (b, 0)
-                    elif weights_are_cached and first:  # fetch pixels instead
+                    elif weights_are_cached and first and stage:  # fetch pixels instead
                         image, start = (y, first) if p % 2 else (x, first + tiles)
                         parts = positions // 2 * (last_panel - first_panel)
                         ahead = part_ahead(image, start, tiles, (panel - first_panel) * positions // 2 + p // 2, parts)
@@ -130,7 +142,7 @@ def _convolve(
                         width, sums, count, width, (columns + LANES - 1) // LANES * LANES,
                         absent(), absent(), sums if c else absent(), width, 1.0, math.inf, ahead[0], ahead[1],
                     )  # fmt: skip
-            for t in range(tiles):
+            for t in range(tiles if stage & OUTPUTS else 0):
                 tile, which = batch[2 * t], batch[2 * t + 1]
                 if which == NO_OUTPUTS:
                     continue
@@ -144,6 +156,7 @@ def _convolve(
                 )  # fmt: skip
                 if given(epilogue):
                     finish_square(epilogue, y, tile, which, column, columns)
+        stage, first_position, last_position = INPUTS | OUTPUTS, 0, positions  # for tiles that were queued again
 
 
 @formula
@@ -157,7 +170,7 @@ def transforms_weights_on_use(tiles: int, weight_floats: int) -> bool:
 
 
 @functools.lru_cache(256)
-def _jobs(tiles: int, panels: int, longest: int) -> np.ndarray:
+def _jobs(tiles: int, panels: int, positions: int, longest: int) -> np.ndarray:
     """Blocks of tiles, and ranges of panels. Where weights are large, and so blocks long, threads divide the panels."""
     blocks, groups = ceil_div(tiles, longest), 1
     if blocks < 4 * THREADS:
@@ -166,7 +179,31 @@ def _jobs(tiles: int, panels: int, longest: int) -> np.ndarray:
         if tiles < 6 * blocks:
             blocks, groups = ceil_div(tiles, 12), THREADS
     spans = split(tiles, blocks, 6 if tiles >= 18 * blocks else 1)
-    return table([(first, last - first, *group) for group in split(panels, groups) for first, last in spans])
+    return _table(spans, split(panels, groups), [(0, positions)])
+
+
+def _table(spans: Ranges, panels: Ranges, positions: Ranges) -> np.ndarray:
+    return table([(first, last - first, *a, *b) for a in panels for b in positions for first, last in spans])
+
+
+@functools.lru_cache(256)
+def _stages(tiles: int, panels: int, positions: int, on_use: bool) -> list[tuple[int, np.ndarray]]:
+    """Launches for the inputs' transforms, the products and the outputs' transforms, each of which divides evenly."""
+    spans, each_panel, none = split(tiles, 4 * THREADS), split(panels, panels), [(0, 0)]
+    parts = split(positions, 1 if on_use else positions)
+    products = len(parts) * panels
+    blocks = 1 if products >= 4 * THREADS else min(THREADS // math.gcd(products, THREADS), tiles // 12)
+    return [
+        (INPUTS, _table(spans, none, none)),
+        (0, _table(split(tiles, blocks), each_panel, parts)),
+        (OUTPUTS, _table(spans, [(0, panels)], none)),
+    ]
+
+
+def _stages_move_less(jobs: np.ndarray, tiles: int, inputs: int, outputs: int, width: int) -> bool:
+    """Whole jobs each read their weights and transform their inputs. Stages pass all planes through memory instead."""
+    whole = (jobs[:, 3] - jobs[:, 2]).sum() * width * inputs + jobs[:, 1].sum() * inputs
+    return len(jobs) <= THREADS and whole > 1.5 * (inputs * outputs + 2 * tiles * (inputs + outputs))
 
 
 def _packed(allocator: Allocator, weights: np.ndarray, gain: np.ndarray | None, turned: bool, width: int) -> np.ndarray:
@@ -184,9 +221,10 @@ def _transformed(
     source, r = _packed(temporary, weights, gain, turned, width), weights.shape[1]
     positions, inputs = (m + r - 1) ** 2, source.shape[2]
     result = allocator((len(source), positions, inputs * width + SKEW))
+    chunk = min(CHUNK, ceil_div(len(source) * inputs, THREADS))
     launch(
-        _transform_weights, len(source) * ceil_div(inputs, CHUNK), transform(transforms(m, r).weights), inputs, width,
-        source, counting(r * r) * inputs * width, source[0].size,
+        _transform_weights, len(source) * ceil_div(inputs, chunk), transform(transforms(m, r).weights), inputs, chunk,
+        width, source, counting(r * r) * inputs * width, source[0].size,
         result, counting(positions) * result.shape[2], result[0].size,
     )  # fmt: skip
     return result
@@ -204,21 +242,28 @@ def _run(
     else:
         panels = derive(_transformed, weights, finish.gain, turned, width, m)
         longest = SHORT_BLOCK if weight_floats <= CACHED_WINOGRAD_FLOATS else MEDIUM_BLOCK
-    jobs = _jobs(total, len(panels), longest)
-    block = int(jobs[:, 1].max())
+    jobs = _jobs(total, len(panels), positions, longest)
+    is_staged = _stages_move_less(jobs, total, inputs, outputs, width)
+    launches = _stages(total, len(panels), positions, on_use) if is_staged else [(INPUTS | OUTPUTS, jobs)]
+    block = total if is_staged else int(jobs[:, 1].max())
+    input_plane, product_plane = ceil_div(inputs, chunk) * (block * (chunk + 16) + SKEW), block * width + SKEW
+    shared = temporary((positions, input_plane + len(panels) * product_plane)) if is_staged else None
+    plane = (chunk * width + SKEW if on_use else 0) + (0 if is_staged else input_plane + product_plane)
     addend = None if finish.addend is None else tiled(finish.addend, (0, 0), m, m, tiles)
-    plane = block * width + ceil_div(inputs, chunk) * (block * (chunk + 16) + SKEW) + 2 * SKEW
-    if on_use:
-        plane += chunk * width
     epilogue, held = epilogue_loop(finish)
-    launch(
-        _convolve, len(jobs), multiply_panel, transform(matrices.inputs), transform(matrices.weights) if on_use else 0,
-        transform(matrices.outputs, finishing=True), jobs, counting(block),
-        zero_pixel(max(inputs, outputs).bit_length()), tiled(x, pad, m, m + r - 1, tiles), inputs, chunk,
+    routines = multiply_panel, transform(matrices.inputs), transform(matrices.weights) if on_use else 0
+    arguments = (
+        shared, counting(block), zero_pixel(max(inputs, outputs).bit_length()),
+        tiled(x, pad, m, m + r - 1, tiles), inputs, chunk,
         panels, counting(r * r) * inputs * width, r * r, panels[0].size, width,
         tiled(y, (0, 0), m, m, tiles), outputs, block, finish.bias, addend, *finish.rectifier, epilogue,
-        scratch=TABLES + _queue_floats(block, m * m) + positions * plane + outputs + 16, holding=(x, y, finish, held),
     )  # fmt: skip
+    scratch = TABLES + _queue_floats(block, m * m) + positions * plane + outputs + 16
+    for stage, jobs in launches:
+        launch(
+            _convolve, len(jobs), *routines, transform(matrices.outputs, finishing=True), jobs, stage, *arguments,
+            scratch=scratch, holding=(x, y, finish, held),
+        )  # fmt: skip
 
 
 def forward(y: np.ndarray, x: np.ndarray, weights: np.ndarray, pad: tuple[int, ...], m: int, finish: Finish) -> None:

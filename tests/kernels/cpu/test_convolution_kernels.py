@@ -172,9 +172,14 @@ def test_skipping_zeros_changes_no_bit(monkeypatch, rng):
     np.testing.assert_array_equal(skipped, dense)
 
 
+@pytest.fixture(params=[False, True], ids=["whole", "staged"])
+def stages(request, monkeypatch):
+    monkeypatch.setattr(convolution.winograd, "_stages_move_less", lambda *_: request.param)
+
+
 @pytest.mark.parametrize(("r", "m"), [(r, m) for r, sizes in convolution.WINOGRAD_TILES.items() for m in sizes])
 @pytest.mark.parametrize("seed", range(8))
-def test_winograd(monkeypatch, seed, r, m):
+def test_winograd(stages, monkeypatch, seed, r, m):
     monkeypatch.setattr(convolution.winograd, "transforms_weights_on_use", lambda *_: seed % 2 == 1)
     monkeypatch.setattr(convolution, "_winograd_tile", lambda *_: m)
     rng = np.random.default_rng(seed)
@@ -186,7 +191,7 @@ def test_winograd(monkeypatch, seed, r, m):
 @pytest.mark.parametrize(("r", "m"), [(3, 2), (3, 4), (5, 2), (5, 4)])
 @pytest.mark.parametrize("missing", [np.nan, -np.inf, -3.4e38, 1e20, -9999])
 @pytest.mark.parametrize("seed", range(2))
-def test_winograd_keeps_a_missing_pixel_to_its_own_windows(monkeypatch, seed, missing, r, m):
+def test_winograd_keeps_a_missing_pixel_to_its_own_windows(stages, monkeypatch, seed, missing, r, m):
     monkeypatch.setattr(convolution.winograd, "transforms_weights_on_use", lambda *_: seed == 1)
     monkeypatch.setattr(convolution, "_winograd_tile", lambda *_: m)
     rng, window = np.random.default_rng(seed), Window((r, r), (1, 1), (r // 2, r // 2), (1, 1))
