@@ -98,7 +98,8 @@ def _chunks(sizes: list[int], summed: list[bool], split_sums: bool) -> list[int]
 
     Threads play no part, so that sums do not depend on their number. A power of two of jobs suits most processors.
     """
-    jobs, terms = _power_of_two(3 * math.prod(sizes) // (2 * JOB_ELEMENTS)), math.prod(compress(sizes, summed))
+    elements = JOB_ELEMENTS if split_sums else JOB_ELEMENTS // 8  # partial sums lie in other cores' caches
+    jobs, terms = _power_of_two(3 * math.prod(sizes) // (2 * elements)), math.prod(compress(sizes, summed))
     parts = min(MOST_PARTIAL_SUMS, _power_of_two(terms // FEWEST_TERMS)) if split_sums else 1
     if parts == MOST_PARTIAL_SUMS:
         jobs = min(jobs, parts)

@@ -44,6 +44,7 @@ CHUNK, LONG_CHUNK = 128, 192  # terms that are packed at a time, for the plain t
 MOST_ROWS = 288  # of a job
 FEW_PARTS = 8  # of a sum: merging this many costs little, and evens out the threads
 QUICKER_REUSE = 64  # how often each packed value must be used, to repay preparing it for a quicker tile
+PACKING_COST, MERGING_COST = 40, 24  # in multiplications, for each float of an operand and of a partial result
 JOB_WORDS = 9
 
 
@@ -141,6 +142,30 @@ def merge_sums(total: np.ndarray, partials: np.ndarray, add: bool) -> None:
         add_sums(identity, total, partials)
 
 
+@functools.lru_cache(256)
+def _grid(count: int, rows: int, columns: int, groups: int) -> tuple[int, int, int]:
+    """How many blocks of rows, the width of a block of columns, and how many parts of the sum.
+
+    Blocks that suit the cache may be too few for the threads. Smaller ones pack their operands more often, and
+    parts of the sum must be merged.
+    """
+    width = panel_width(columns)
+    panels, most_parts = ceil_div(columns, width), 1 + count // 192
+    fewest_down, fewest_across = ceil_div(rows, MOST_ROWS), ceil_div(columns, 512 if min(count, rows) > 64 else 1024)
+    costs = {}
+    for down, across in itertools.product(*(range(n, 2 * n + 1) for n in (fewest_down, fewest_across))):
+        height, block = ceil_div(rows, down), width * ceil_div(panels, across)
+        blocks = groups * down * ceil_div(columns, block)
+        parts = 1 if blocks >= 8 * THREADS else THREADS // math.gcd(blocks, THREADS)
+        parts = min(parts * max(1, min(4 // blocks, FEW_PARTS // parts)), most_parts)
+        job = count / parts * (height * block + PACKING_COST * (height + block))
+        merging = MERGING_COST * parts * groups * rows * columns / THREADS if parts > 1 else 0
+        costs[down, block, parts] = ceil_div(blocks * parts, THREADS) * job + merging
+        if blocks >= 8 * THREADS:
+            break
+    return min(costs, key=costs.__getitem__)
+
+
 def outer_products(c: np.ndarray, a: np.ndarray, b: Rows, add: bool, groups: int = 1) -> None:
     """C = Aᵀ B, or with `add` C += Aᵀ B: a weight gradient. C is a contiguous matrix, and A has a pitch.
 
@@ -151,19 +176,13 @@ def outer_products(c: np.ndarray, a: np.ndarray, b: Rows, add: bool, groups: int
         if not add:
             fill(c, 0)
         return
-    width = panel_width(columns)
-    block = width * ceil_div(ceil_div(columns, width), ceil_div(columns, 512 if count > 64 and rows > 64 else 1024))
-    row_blocks = split(rows, ceil_div(rows, MOST_ROWS), 6)
+    width, (down, block, parts) = panel_width(columns), _grid(count, rows, columns, groups)
+    row_blocks, ranges = split(rows, down, 6), split(count, parts)
     height = max(bottom - top for top, bottom in row_blocks)
     tiles, chunk = plain_tiles(), min(count, CHUNK)
     if count >= CHUNK and height * block >= QUICKER_REUSE * (height + block):
         tiles, chunk = all_tiles(height // 2, block, width), min(count, LONG_CHUNK)
     pieces, firsts = _pieces(tuple(b.taps.tolist()), b.depth, block, width, chunk)
-    blocks = groups * len(row_blocks) * (len(firsts) - 1)
-    # Few blocks would leave cores idle, so the sum itself is split, while its partial results stay small.
-    parts = 1 if blocks >= 8 * THREADS else THREADS // math.gcd(blocks, THREADS)
-    parts *= max(1, min(4 // blocks, FEW_PARTS // parts))
-    ranges = split(count, min(parts, 1 + count // 256))
     partials, add_to_partials = partial_sums(c, len(ranges), add)
     jobs = [
         (*span, g * rows + top, bottom - top, g * b.depth, *moves,

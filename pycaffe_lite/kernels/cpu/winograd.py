@@ -73,6 +73,7 @@ def _convolve(
     jobs: Ints, stage: int, shared: Floats, count: Ints, zeros: Floats,
     x: Ints, inputs: int, chunk: int, weights: Floats, taps: Ints, tap_count: int, panel_floats: int, width: int,
     y: Ints, outputs: int, block: int, bias: Floats, addend: Ints, slope: float, ceiling: float, epilogue: Ints,
+    pixels_ahead: int,
 ) -> None:  # fmt: skip
     """Transforms a block of tiles, multiplies and transforms back, all within the cache.
 
@@ -100,7 +101,7 @@ def _convolve(
         input_planes[p], product_planes[p], weight_planes[p] = p * input_plane, p * product_plane, p * weight_plane
     for t in range(queued):
         queue[2 * t], queue[2 * t + 1] = first + t, ALL_OUTPUTS
-    done, weights_are_cached = 0, panel_floats * outputs <= CACHED_WINOGRAD_FLOATS * width
+    done = 0
     while done < queued:
         tiles, batch = min(j[1], queued - done), queue + 2 * done
         done += tiles
@@ -133,7 +134,7 @@ def _convolve(
                     if transform_weights:
                         half = chunk * width // 2
                         ahead = (upcoming + (taps[p // 2] + p % 2 * half), half) if p < 2 * tap_count else (b, 0)
-                    elif weights_are_cached and first and stage:  # fetch pixels instead
+                    elif pixels_ahead and first:
                         image, start = (y, first) if p % 2 else (x, first + tiles)
                         parts = positions // 2 * (last_panel - first_panel)
                         ahead = part_ahead(image, start, tiles, (panel - first_panel) * positions // 2 + p // 2, parts)
@@ -251,12 +252,13 @@ def _run(
     plane = (chunk * width + SKEW if on_use else 0) + (0 if is_staged else input_plane + product_plane)
     addend = None if finish.addend is None else tiled(finish.addend, (0, 0), m, m, tiles)
     epilogue, held = epilogue_loop(finish)
+    pixels_ahead = longest == SHORT_BLOCK and len(jobs) > THREADS  # a thread's later jobs find the weights in its cache
     routines = multiply_panel, transform(matrices.inputs), transform(matrices.weights) if on_use else 0
     arguments = (
         shared, counting(block), zero_pixel(max(inputs, outputs).bit_length()),
         tiled(x, pad, m, m + r - 1, tiles), inputs, chunk,
         panels, counting(r * r) * inputs * width, r * r, panels[0].size, width,
-        tiled(y, (0, 0), m, m, tiles), outputs, block, finish.bias, addend, *finish.rectifier, epilogue,
+        tiled(y, (0, 0), m, m, tiles), outputs, block, finish.bias, addend, *finish.rectifier, epilogue, pixels_ahead,
     )  # fmt: skip
     scratch = TABLES + _queue_floats(block, m * m) + positions * plane + outputs + 16
     for stage, jobs in launches:

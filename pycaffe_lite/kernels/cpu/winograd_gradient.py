@@ -100,13 +100,16 @@ def _weight_gradient(
     j = jobs + 6 * job
     a, b, target, rows, columns, tiles = dy + j[0], x + j[1], dw + j[2], j[3], j[4], j[5]
     planes, products, plane = as_ints(scratch), scratch + TABLES, rows * width + SKEW
+    half, whole_vectors = (rows + 11) // 12 * 6, (columns + LANES - 1) // LANES * LANES
     for p in range(positions):
         planes[p] = p * plane
-        call(
-            tile, rows, a + p * dy_plane, count, 1, dy_width, count, 1, tiles, b + p * x_plane, width,
-            products + p * plane, count, width, (columns + LANES - 1) // LANES * LANES, absent(), absent(),
-            absent(), 0, 1.0, math.inf, b + (p + 1) * x_plane, tiles * width,
-        )  # fmt: skip
+        for top in range(0, rows, half):  # each half of the rows fetches one operand's next plane
+            ahead = (a + (p + 1) * dy_plane, tiles * dy_width) if top else (b + (p + 1) * x_plane, tiles * width)
+            call(
+                tile, min(half, rows - top), a + p * dy_plane, count + top, 1, dy_width, count, 1, tiles,
+                b + p * x_plane, width, products + p * plane, count + top, width, whole_vectors,
+                absent(), absent(), absent(), 0, 1.0, math.inf, ahead[0], ahead[1],
+            )  # fmt: skip
     for row in range(rows):
         to = target + row * dw_row
         addend = to if add else absent()
