@@ -10,7 +10,7 @@ import numpy as np
 from pycaffe_lite.data import voc
 from pycaffe_lite.data.imageset import Conversion
 from pycaffe_lite.data.labelled import Example
-from pycaffe_lite.data.lists import Entry, find_listed, numbered_lines
+from pycaffe_lite.data.lists import Entry, find_listed, two_columns
 from pycaffe_lite.errors import CaffeError, did_you_mean
 from pycaffe_lite.formats.documents import parse_json
 from pycaffe_lite.formats.text import read_text
@@ -71,17 +71,8 @@ LABEL_READERS = {"xml": _read_xml, "json": _read_json, "txt": _read_txt}
 
 def read_pairs(path: Path) -> tuple[list[Entry], dict[int, str]]:
     """Lines of `picture label_file`: the pictures, and the second names by line."""
-    entries, partners = [], {}
-    for number, line in numbered_lines(path):
-        words = line.split("\t" if "\t" in line else None)
-        if len(words) != 2:
-            hint = "Put a tab between them if they hold spaces."
-            raise CaffeError(
-                f"{line[:200]!r} is not a picture and its label file.", where=f"{path}:{number}", hint=hint
-            )
-        entries.append(Entry(words[0].strip(), -1, number))
-        partners[number] = words[1].strip()
-    return entries, partners
+    rows = two_columns(path, "its label file")
+    return [Entry(picture, -1, line) for line, picture, _ in rows], {line: name for line, _, name in rows}
 
 
 def listed_objects(path: Path, root: str, label_type: str) -> tuple[list[Entry], ObjectReader]:

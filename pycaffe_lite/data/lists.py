@@ -39,6 +39,22 @@ def numbered_lines(path: Path, binary_hint: str = "") -> Iterator[tuple[int, str
             yield number, line
 
 
+def columns(line: str) -> list[str]:
+    """Tabs divide a line that has any, so that its names can hold spaces."""
+    return [word.strip() for word in line.split("\t" if "\t" in line else None) if word.strip()]
+
+
+def two_columns(path: Path, second: str) -> list[tuple[int, str, str]]:
+    """Each line's number, its picture, and what `second` describes."""
+    rows = []
+    for number, line in numbered_lines(path):
+        if len(words := columns(line)) != 2:
+            hint = "Put a space between them, or a tab if they hold spaces."
+            raise CaffeError(f"{line[:200]!r} is not a picture and {second}.", where=f"{path}:{number}", hint=hint)
+        rows.append((number, words[0], words[1]))
+    return rows
+
+
 def find_listed(name: str, folders: Sequence[Path], what: str) -> Path:
     """`find` for a name in a list, where a backslash is no escape but most likely Windows' separator."""
     try:

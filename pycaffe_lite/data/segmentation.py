@@ -9,7 +9,7 @@ import numpy as np
 
 from pycaffe_lite.data.batches import Draw, Order, empty_batch, first_position, uniform_rows
 from pycaffe_lite.data.images import check_new_size, read_image, resize_image
-from pycaffe_lite.data.lists import find_listed, numbered_lines
+from pycaffe_lite.data.lists import columns, find_listed, numbered_lines, two_columns
 from pycaffe_lite.data.places import located
 from pycaffe_lite.data.prefetch import map_batch
 from pycaffe_lite.data.transform import Transform
@@ -46,13 +46,13 @@ class Augmentation:
 
 def read_pairs(path: Path) -> list[Pair]:
     """Lines of `picture labels`."""
-    return [Pair(picture, labels, line) for line, picture, labels in _two_columns(path)]
+    return [Pair(picture, labels, line) for line, picture, labels in two_columns(path, "its labels")]
 
 
 def read_uniform_pairs(path: Path) -> list[Pair]:
     """Lines of `picture label`."""
     pairs = []
-    for line, picture, label in _two_columns(path):
+    for line, picture, label in two_columns(path, "its label"):
         if not (label.isdecimal() and len(label) < 8):
             hint = "If the second column names pictures of labels, set label_type: PIXEL."
             raise CaffeError(f"{label[:200]!r} is not a label.", where=f"{path}:{line}", hint=hint)
@@ -61,17 +61,7 @@ def read_uniform_pairs(path: Path) -> list[Pair]:
 
 
 def read_unlabelled(path: Path, label: int) -> list[Pair]:
-    return [Pair(text.split()[0], label, line) for line, text in numbered_lines(path)]
-
-
-def _two_columns(path: Path) -> list[tuple[int, str, str]]:
-    rows = []
-    for line, text in numbered_lines(path):
-        if len(words := text.split()) != 2:
-            hint = "Each line is a picture's path, a space and its labels. Paths can hold no spaces."
-            raise CaffeError(f"{text[:200]!r} does not have two columns.", where=f"{path}:{line}", hint=hint)
-        rows.append((line, words[0], words[1]))
-    return rows
+    return [Pair(columns(text)[0], label, line) for line, text in numbered_lines(path)]
 
 
 def resize_labels(labels: np.ndarray, height: int, width: int) -> np.ndarray:
