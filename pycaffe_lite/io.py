@@ -1,6 +1,5 @@
 """pycaffe's helpers for getting arrays into and out of messages, and pictures into a net."""
 
-import functools
 import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,16 +9,17 @@ from typing import BinaryIO
 import numpy as np
 from google.protobuf.message import DecodeError
 
+from pycaffe_lite.data import splines
 from pycaffe_lite.data.images import MAX_FILE_BYTES, MAX_PIXELS, decode_samples, read_bytes
 from pycaffe_lite.data.records import datum_image
 from pycaffe_lite.errors import CaffeError, MissingFileError, did_you_mean
 from pycaffe_lite.formats.blobs import array_to_blob, blob_to_array
+from pycaffe_lite.kernels.pixel_grid import pixel_centres
 from pycaffe_lite.proto import caffe_pb2
 from pycaffe_lite.support.paths import PathLike
 
 Size = Sequence[int] | np.ndarray  # height and width
 
-ROWS_AT_A_TIME = 8  # of a resized picture, whose sources then stay in the cache
 _BORDER_MODES = "constant", "edge", "symmetric", "reflect", "wrap"  # as in numpy.pad
 _LUMINANCE = np.array([0.2125, 0.7154, 0.0721])  # scikit-image's weights for red, green and blue
 
@@ -217,16 +217,11 @@ def resize_image(im: np.ndarray, new_dims: Size, interp_order: int = 1) -> np.nd
     x = np.asarray(im, np.float32)
     if x.shape[:2] == size:
         return x.copy()
-    is_picture = x.shape[2] in (1, 3)
-    low, high = (x.min(), x.max()) if is_picture else (0, 0)
-    for length in size:
-        indices, weights = (_centre_taps if is_picture else _corner_taps)(len(x), length, interp_order)
-        rows, flat = np.empty((length, x[0].size), np.float32), x.reshape(len(x), -1)
-        for part in (slice(first, first + ROWS_AT_A_TIME) for first in range(0, length, ROWS_AT_A_TIME)):
-            np.einsum("rt,rtc->rc", weights[part].astype(np.float32), flat[indices[part]], out=rows[part])
-        rows += (low * (1 - weights.sum(1, keepdims=True))).astype(np.float32)  # what lies beyond the edges
-        x = _swap_rows_and_columns(rows.reshape(length, *x.shape[1:]))
-    return np.clip(x, low, high, out=x) if is_picture else x
+    if x.shape[2] not in (1, 3):
+        return splines.resize_planes(x, size, splines.corner_taps, interp_order, beyond=0)
+    low, high = x.min(), x.max()
+    x = splines.resize_planes(x, size, splines.centre_taps, interp_order, beyond=low)
+    return np.clip(x, low, high, out=x)
 
 
 def resize(
@@ -254,87 +249,13 @@ def resize(
     if anti_aliasing:
         sigmas = (factors - 1) / 2 if anti_aliasing_sigma is None else np.broadcast_to(anti_aliasing_sigma, x.ndim)
         for axis in np.flatnonzero(sigmas > 0).tolist():
-            rows = _spline_taps(np.arange(x.shape[axis], dtype=float), 0)
-            x = _apply_taps(x, axis, _after_filter(*rows, _gaussian(sigmas[axis])), mode, cval)
+            x = splines.apply_taps(x, axis, splines.smoothing_taps(x.shape[axis], sigmas[axis]), mode, cval)
     for axis in np.flatnonzero(factors != 1).tolist():
-        x = _apply_taps(x, axis, _interpolation_taps(_centres(x.shape[axis], shape[axis]), order), mode, cval)
+        taps = splines.interpolation_taps(pixel_centres(x.shape[axis], shape[axis]), order)
+        x = splines.apply_taps(x, axis, taps, mode, cval)
     if mode == "constant" and np.nanmin(x) <= cval <= np.nanmax(x):  # the border shows in the result
         low, high = min(low, cval), max(high, cval)
     return np.clip(x, low, high).astype(x.dtype) if clip else x.copy()
-
-
-def _apply_taps(x: np.ndarray, axis: int, taps: "_Taps", mode: str, cval: float) -> np.ndarray:
-    indices, weights = taps
-    before, after = max(0, -indices.min()), max(0, indices.max() + 1 - x.shape[axis])
-    widths, fill = [(0, 0)] * (x.ndim - 1) + [(before, after)], {"constant_values": cval} if mode == "constant" else {}
-    padded = np.pad(np.moveaxis(x, axis, -1), widths, mode, **fill)  # type: ignore[call-overload]
-    if indices.shape[1] == 1:  # the nearest value, in any type
-        return np.moveaxis(padded[..., indices[:, 0] + before], -1, axis)
-    total = sum(padded[..., index + before] * weight for index, weight in zip(indices.T, weights.T))
-    return np.moveaxis(np.asarray(total, x.dtype), -1, axis)
-
-
-def _swap_rows_and_columns(x: np.ndarray) -> np.ndarray:
-    """Moves whole pixels, which numpy does far sooner than their channels one by one."""
-    pixels = x.view(f"V{x.itemsize * x.shape[2]}")
-    return np.ascontiguousarray(pixels.swapaxes(0, 1)).view(x.dtype)
-
-
-# For each new row, the old rows that it is a weighted sum of, and their weights.
-_Taps = tuple[np.ndarray, np.ndarray]
-
-
-@functools.lru_cache(64)
-def _centre_taps(old: int, new: int, order: int) -> _Taps:
-    def inside(indices: np.ndarray, weights: np.ndarray) -> _Taps:
-        return indices, weights * ((indices >= 0) & (indices < old))
-
-    indices, weights = inside(*_interpolation_taps(_centres(old, new), order))
-    if old > new:
-        indices, weights = inside(*_after_filter(indices, weights, _gaussian((old / new - 1) / 2)))
-    return indices.clip(0, old - 1), weights
-
-
-def _centres(old: int, new: int) -> np.ndarray:
-    """Where the new rows' centres lie among the old rows."""
-    return (np.arange(new) + 0.5) * (old / new) - 0.5
-
-
-def _gaussian(sigma: float) -> np.ndarray:
-    radius = int(4 * sigma + 0.5)
-    weights = np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma) ** 2)
-    return weights / weights.sum()
-
-
-def _corner_taps(old: int, new: int, order: int) -> _Taps:
-    indices, weights = _interpolation_taps(np.linspace(0, old - 1, new), order)
-    indices %= max(2 * (old - 1), 1)  # mirrored about the first and the last row
-    return np.minimum(indices, 2 * (old - 1) - indices), weights
-
-
-def _interpolation_taps(positions: np.ndarray, order: int) -> _Taps:
-    taps = _spline_taps(positions, order)
-    if order < 2:
-        return taps
-    # A higher spline blurs the samples, so its inverse comes first. That has died away 32 samples out.
-    blur = _spline_taps(np.zeros(1), order)[1][0]
-    return _after_filter(*taps, np.fft.fftshift(np.fft.irfft(1 / np.abs(np.fft.rfft(blur, 65)), 65)))
-
-
-def _spline_taps(positions: np.ndarray, order: int) -> _Taps:
-    """The B-spline's values, by Cox and de Boor's recursion."""
-    first, fraction = np.divmod(positions[:, None] + (1 - order) / 2, 1)
-    weights = np.ones_like(fraction)
-    for degree in range(1, order + 1):
-        tap, padded = np.arange(degree + 1), np.pad(weights, [(0, 0), (1, 1)])
-        weights = ((fraction + degree - tap) * padded[:, :-1] + (tap + 1 - fraction) * padded[:, 1:]) / degree
-    return first.astype(int) + np.arange(order + 1), weights
-
-
-def _after_filter(indices: np.ndarray, weights: np.ndarray, kernel: np.ndarray) -> _Taps:
-    """The taps that do the same as filtering with a symmetric kernel first."""
-    weights = np.array([np.convolve(row, kernel) for row in weights])
-    return indices[:, :1] - len(kernel) // 2 + np.arange(weights.shape[1]), weights
 
 
 def oversample(images: Iterable[np.ndarray], crop_dims: Size) -> np.ndarray:

@@ -14,6 +14,7 @@ from pycaffe_lite.data.places import located
 from pycaffe_lite.data.prefetch import map_batch
 from pycaffe_lite.data.transform import Transform
 from pycaffe_lite.errors import CaffeError
+from pycaffe_lite.kernels.pixel_grid import nearest_pixels
 from pycaffe_lite.proto import caffe_pb2
 from pycaffe_lite.tensor import Shape
 
@@ -65,12 +66,8 @@ def read_unlabelled(path: Path, label: int) -> list[Pair]:
 
 
 def resize_labels(labels: np.ndarray, height: int, width: int) -> np.ndarray:
-    """Nearest neighbour, picking the pixels that OpenCV picks."""
-    rows, columns = (
-        (np.arange(new) * (1 / (new / old))).astype(np.intp).clip(0, old - 1)
-        for old, new in zip(labels.shape[1:], (height, width))
-    )
-    return labels.take(rows, 1).take(columns, 2)
+    _, old_height, old_width = labels.shape
+    return labels.take(nearest_pixels(old_height, height), 1).take(nearest_pixels(old_width, width), 2)
 
 
 class SegmentationSource:
