@@ -14,7 +14,7 @@ from pycaffe_lite.detectron.classes import class_names, class_numbers
 from pycaffe_lite.detectron.config import Config
 from pycaffe_lite.detectron.model import Size, padded, truth_columns
 from pycaffe_lite.errors import CaffeError
-from pycaffe_lite.layers.detection.box_targets import MOST_TRUTHS
+from pycaffe_lite.layers.detection.matching import MOST_TRUTHS
 from pycaffe_lite.tensor import check_fits
 
 Entry = tuple[Picture, np.ndarray, bool]  # with its set's class numbers, and whether it is mirrored

@@ -8,8 +8,8 @@ from pycaffe_lite.blob import Blob
 from pycaffe_lite.kernels import recording
 from pycaffe_lite.kernels.scalar import Value, where
 from pycaffe_lite.layers.base import Blobs, Layer
-from pycaffe_lite.layers.labels import check_indices, label_shape, lined_up
-from pycaffe_lite.layers.losses import divide, one_hot, one_if_counted
+from pycaffe_lite.layers.labels import check_indices, label_shape, lined_up, one_hot
+from pycaffe_lite.layers.losses import divide, one_if_counted
 from pycaffe_lite.layers.registry import register
 
 COUNT_DIGIT = 1 << 20  # running counts are kept as two digits in this base, each of which float32 holds exactly

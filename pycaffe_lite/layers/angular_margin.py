@@ -9,8 +9,7 @@ from pycaffe_lite.kernels import recording
 from pycaffe_lite.kernels.formulas import add, multiply, multiply_add
 from pycaffe_lite.kernels.scalar import Value, exp, log, maximum, sqrt, where
 from pycaffe_lite.layers.base import Blobs, Flags, Layer
-from pycaffe_lite.layers.labels import check_indices
-from pycaffe_lite.layers.losses import one_hot
+from pycaffe_lite.layers.labels import check_indices, one_hot
 from pycaffe_lite.layers.registry import register
 
 TINY = 1e-30  # keeps a vector of zeros from giving NaN

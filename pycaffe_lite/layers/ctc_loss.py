@@ -14,8 +14,9 @@ from pycaffe_lite.kernels.formulas import identity
 from pycaffe_lite.kernels.portable import Array
 from pycaffe_lite.kernels.scalar import Value, where
 from pycaffe_lite.layers.base import Blobs, Flags
+from pycaffe_lite.layers.class_losses import SOFTMAX_LOG_FLOOR
 from pycaffe_lite.layers.labels import check_indices
-from pycaffe_lite.layers.losses import SOFTMAX_LOG_FLOOR, Loss
+from pycaffe_lite.layers.losses import Loss
 from pycaffe_lite.layers.registry import register
 from pycaffe_lite.layers.softmax import softmax
 from pycaffe_lite.tensor import check_fits

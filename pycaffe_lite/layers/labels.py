@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from pycaffe_lite.blob import Blob
+from pycaffe_lite.kernels.scalar import Value, formula, where
 from pycaffe_lite.layers.base import Layer
 
 
@@ -43,3 +44,9 @@ def lined_up(layer: Layer, scores: Blob, labels: Blob, axis: int) -> tuple[np.nd
     """For formulas: the labels and the class indices, both of which broadcast against the scores."""
     k, class_indices = layer.kernels, np.arange(scores.shape[axis]).reshape(-1, *[1] * len(scores.shape[axis + 1 :]))
     return k.dense(labels.values).reshape(label_shape(layer, scores, labels, axis)), k.constant(class_indices)
+
+
+@formula
+def one_hot(label: Value, class_index: Value) -> Value:
+    """Like Caffe, this drops a label's fraction."""
+    return where((label >= class_index) & (label < class_index + 1), 1, 0)

@@ -9,7 +9,7 @@ from pycaffe_lite.kernels import recording
 from pycaffe_lite.kernels.formulas import softplus
 from pycaffe_lite.kernels.scalar import Value, exp, formula, where
 from pycaffe_lite.layers.base import Blobs, Flags
-from pycaffe_lite.layers.detection.rcnn import smooth_l1, smooth_l1_gradient
+from pycaffe_lite.layers.detection.smooth_l1 import smooth_l1, smooth_l1_gradient
 from pycaffe_lite.layers.labels import check_indices
 from pycaffe_lite.layers.losses import Loss
 from pycaffe_lite.layers.registry import register

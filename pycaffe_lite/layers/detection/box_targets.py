@@ -16,11 +16,16 @@ from pycaffe_lite.kernels.scalar import Value, where
 from pycaffe_lite.kernels.selection import NEVER, choose_largest
 from pycaffe_lite.layers.base import MANY, Blobs
 from pycaffe_lite.layers.detection.fpn import ImageBoxLayer
-from pycaffe_lite.layers.detection.matching import Matches, Truths, match, one_if_close, write_offsets
+from pycaffe_lite.layers.detection.matching import (
+    Matches,
+    Truths,
+    match,
+    one_if_close,
+    require_few_truths,
+    write_offsets,
+)
 from pycaffe_lite.layers.detection.rcnn import read_regions
 from pycaffe_lite.layers.registry import register
-
-MOST_TRUTHS = 1 << 14  # in one image: each is compared with all the others
 
 
 class Rules(NamedTuple):
@@ -46,10 +51,7 @@ class Sampling(ImageBoxLayer):
         self.require((rows[:, 3:5] >= rows[:, 1:3]).all(), f"a box in bottom {blob.name!r} ends before it starts.")
         rows = rows[np.argsort(rows[:, 0], kind="stable")]
         starts = np.searchsorted(rows[:, 0], np.arange(len(scales) + 1))
-        most = np.diff(starts).max(initial=0)
-        self.require(
-            most <= MOST_TRUTHS, f"an image has {most:,} true boxes, which is past the limit of {MOST_TRUTHS:,}."
-        )
+        require_few_truths(self, np.diff(starts))
         rows[:, 1:5] *= scales[rows[:, :1].astype(int)]
         return Truths(rows, starts)
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from pycaffe_lite.blob import Blob
 from pycaffe_lite.kernels.scalar import Value, where
-from pycaffe_lite.layers.base import Blobs, Flags, Layer
-from pycaffe_lite.layers.detection.rcnn import smooth_l1, smooth_l1_gradient
-from pycaffe_lite.layers.losses import NormalizedLoss, PairLoss
+from pycaffe_lite.layers.base import Blobs, Layer
+from pycaffe_lite.layers.detection.smooth_l1 import SmoothL1Loss, smooth_l1
+from pycaffe_lite.layers.losses import NormalizedLoss
 from pycaffe_lite.layers.registry import register
 
 
@@ -18,40 +18,29 @@ def _one_channel(blob: Blob) -> tuple[int, ...]:
 
 
 @register()
-class SmoothL1LossOHEM(NormalizedLoss, PairLoss):
+class SmoothL1LossOHEM(NormalizedLoss, SmoothL1Loss):
     """SmoothL1Loss that obeys `loss_param`. A second top takes each region's loss, summed over the channels."""
 
     bottoms, tops = (2, 3), (1, 2)
 
+    def sigma(self) -> float:
+        return 1.0
+
+    def sum_divisor(self, bottom: Blobs) -> float:
+        return self.fixed_divisor(math.prod(_one_channel(bottom[0])), bottom[0].num)
+
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
         super().reshape(bottom, top)
-        self.ignored = math.nan
-        self.regions = _one_channel(bottom[0])
-        for weights in bottom[2:]:
-            self.require(weights.count == bottom[0].count, f"bottom {weights} needs a value for each of {bottom[0]}.")
+        regions = _one_channel(bottom[0])
         for blob in top[1:]:
-            blob.reshape(*self.regions)
-
-    def _terms(self, bottom: Blobs, index: int) -> list[np.ndarray | float]:
-        """The formulas' inputs, in the shape of bottom `index`, which comes first."""
-        first, other, *weights = (self.like(b, bottom[index]) for b in (bottom[index], bottom[1 - index], *bottom[2:]))
-        return [first, other, weights[0] if weights else 1.0, 1.0, 1.0]
-
-    def _divisor(self) -> float:
-        return self.fixed_divisor(math.prod(self.regions), self.regions[0])
+            blob.reshape(*regions)
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
-        terms = self._terms(bottom, 0)
-        self.total(top[0], self._divisor(), smooth_l1, *terms)
+        super().forward(bottom, top)
         for blob in top[1:]:
             self.kernels.fill(blob.values, 0)
-            self.kernels.add_sums(smooth_l1, blob.values.reshape(blob.shape[: len(bottom[0].shape)]), *terms)
-
-    def backward(self, top: Blobs, propagate_down: Flags, bottom: Blobs) -> None:
-        factor = self.factor(top[0], self._divisor())
-        for index in 0, 1:
-            if propagate_down[index]:
-                self.kernels.apply(smooth_l1_gradient, bottom[index].grads, *self._terms(bottom, index), factor)
+            by_region = blob.values.reshape(blob.shape[: len(bottom[0].shape)])
+            self.kernels.add_sums(smooth_l1, by_region, *self.terms(bottom, 0))
 
 
 def one_if_harder(

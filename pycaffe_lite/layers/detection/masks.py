@@ -13,8 +13,8 @@ from pycaffe_lite.kernels.scalar import Value, formula, where
 from pycaffe_lite.layers.base import Blobs, Flags, Layer
 from pycaffe_lite.layers.detection.fpn import ImageBoxLayer
 from pycaffe_lite.layers.detection.rcnn import read_regions
-from pycaffe_lite.layers.labels import check_indices
-from pycaffe_lite.layers.losses import Loss, one_hot
+from pycaffe_lite.layers.labels import check_indices, one_hot
+from pycaffe_lite.layers.losses import Loss
 from pycaffe_lite.layers.registry import register
 
 ROWS_AT_A_TIME = 8  # each count of rows has its own recorded program

@@ -9,7 +9,9 @@ from pycaffe_lite.data.boxes import iou, span_offsets
 from pycaffe_lite.kernels.arrays import ceil_div, temporary, temporary_of
 from pycaffe_lite.kernels.portable import Array, group_max, is_leader, my_share
 from pycaffe_lite.kernels.scalar import Value, where
+from pycaffe_lite.layers.base import Layer
 
+MOST_TRUTHS = 1 << 14  # in one image: each is compared with all the others
 CANDIDATES_AN_ITEM = 1024
 ONE = np.float32(1)
 # Two kernels work out each overlap, and a compiler may round them differently.
@@ -29,6 +31,12 @@ class Matches(NamedTuple):
     overlap: Array  # the best IoU with a true box
     truth: Array  # that box's row, or -1 in an image that has none
     is_best: Array  # whether no other candidate overlaps some true box more
+
+
+def require_few_truths(layer: Layer, counts: np.ndarray) -> None:
+    """`counts` has each image's number of true boxes."""
+    most = counts.max(initial=0)
+    layer.require(most <= MOST_TRUTHS, f"an image has {most:,} true boxes, which is past the limit of {MOST_TRUTHS:,}.")
 
 
 def _overlap(truth: Array, sides: Array, index: int) -> Value:

@@ -9,7 +9,7 @@ from pycaffe_lite.kernels.formulas import multiply
 from pycaffe_lite.kernels.scalar import Value, where
 from pycaffe_lite.layers.base import Blobs, Flags
 from pycaffe_lite.layers.detection import ssd_matching, ssd_terms
-from pycaffe_lite.layers.detection.box_targets import MOST_TRUTHS
+from pycaffe_lite.layers.detection.matching import require_few_truths
 from pycaffe_lite.layers.detection.ssd import count_priors
 from pycaffe_lite.layers.detection.ssd_evaluation import DIFFICULT, IMAGE, LABEL, SIDES, read_objects, require_rows
 from pycaffe_lite.layers.detection.ssd_terms import NO_CLASS
@@ -100,8 +100,7 @@ class MultiBoxLoss(NormalizedLoss):
         rows = rows[(rows[:, DIFFICULT] == 0) | param.use_difficult_gt]
         owners = rows[:, IMAGE].astype(int)
         counts, rows = np.bincount(owners, minlength=images), rows[np.argsort(owners, kind="stable")]
-        most = counts.max(initial=0)
-        self.require(most <= MOST_TRUTHS, f"an image has {most:,} objects, which is past the limit of {MOST_TRUTHS:,}.")
+        require_few_truths(self, counts)
         truths = np.zeros((1 << len(rows).bit_length(), 5))  # a power of two, so that its memory seldom moves
         truths[: len(rows)] = np.column_stack([rows[:, SIDES], np.trunc(rows[:, LABEL])])
         for blob, values in (self.truths, truths), (self.starts, np.cumsum([0, *counts])):

@@ -11,9 +11,9 @@ from pycaffe_lite.data.boxes import moved_span
 from pycaffe_lite.kernels.formulas import sigmoid, softplus
 from pycaffe_lite.kernels.portable import Array
 from pycaffe_lite.kernels.scalar import Value, log, maximum
-from pycaffe_lite.layers.detection.rcnn import smooth_l1, smooth_l1_gradient
+from pycaffe_lite.layers.class_losses import SOFTMAX_LOG_FLOOR
+from pycaffe_lite.layers.detection.smooth_l1 import smooth_l1, smooth_l1_gradient
 from pycaffe_lite.layers.detection.ssd_matching import CLASS, is_outside
-from pycaffe_lite.layers.losses import SOFTMAX_LOG_FLOOR
 
 CORNER, CENTER_SIZE = 1, 2  # of PriorBoxParameter.CodeType
 NO_CLASS = -1
