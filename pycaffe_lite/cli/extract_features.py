@@ -37,9 +37,7 @@ def extract_features(args: argparse.Namespace) -> None:
     options.choose_device(args)
     net = load(args.model, args.weights, input_shape=args.input_shape, keep=args.blobs, forward_only=True)
     net.require_trained(args.weights)
-    if net.inputs:
-        hint = "Give a prototxt that has a data layer for the TEST phase."
-        raise CaffeError(f"nothing fills its input {net.inputs[0]!r}.", where=args.model, hint=hint)
+    options.require_data_layer(args, net.inputs)
 
     def batches() -> Iterator[list[Blob]]:
         for _ in tqdm(range(args.batches), unit=" batches", leave=False, disable=None):

@@ -80,6 +80,12 @@ def require_weights(args: argparse.Namespace) -> None:
         raise CaffeError("--model needs --weights, the trained weights.")
 
 
+def require_data_layer(args: argparse.Namespace, inputs: list[str]) -> None:
+    if inputs:
+        hint = "Give a prototxt that has a data layer for the TEST phase."
+        raise CaffeError(f"nothing fills its input {inputs[0]!r}.", where=args.model, hint=hint)
+
+
 def gpu_numbers(text: str) -> list[int]:
     from pycaffe_lite.kernels import devices
 

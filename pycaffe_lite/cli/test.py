@@ -4,7 +4,6 @@ import argparse
 
 from pycaffe_lite.cli import options
 from pycaffe_lite.data.precision import AP_VERSIONS
-from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.interchange.model_folder import model_files
 from pycaffe_lite.support.log import logger
 
@@ -42,9 +41,7 @@ def test(args: argparse.Namespace) -> None:
         forward_only=True,
     )  # fmt: skip
     net.require_trained(args.weights)
-    if net.inputs:
-        hint = "Give the prototxt that has a data layer for the TEST phase."
-        raise CaffeError(f"nothing fills its input {net.inputs[0]!r}.", where=args.model, hint=hint)
+    options.require_data_layer(args, net.inputs)
     logger.info(f"Running for {args.iterations} iterations.")
     scores, loss = Scores(net, SolverParameter(ap_version=args.ap_version, show_per_class_result=True)), 0.0
     for batch in range(args.iterations):

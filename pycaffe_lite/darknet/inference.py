@@ -14,6 +14,7 @@ from pycaffe_lite.interchange.usage import DarknetHead, Usage
 from pycaffe_lite.layers.detection.yolo import YOLO_POINTS, Head
 from pycaffe_lite.net import Net
 from pycaffe_lite.proto.caffe_pb2 import YoloParameter
+from pycaffe_lite.support.finite import finite_results
 from pycaffe_lite.tensor import Shape
 
 NMS_THRESHOLD = 0.45
@@ -100,9 +101,7 @@ class BoxFinder:
         """Above the threshold: corners (4, count) in fractions of the picture, confidences, and classes' scores."""
         corners, confidences, scores = [], [], []
         for found, confidence, probabilities in (self._candidates(name, image) for name in self.sections):
-            if not np.isfinite(confidence).all():
-                raise CaffeError("the net's results are not finite.", hint="Its weights are damaged, or diverged.")
-            likely = confidence > threshold
+            likely = finite_results(confidence) > threshold
             corners.append(boxes.from_centers(found[:2, likely], found[2:, likely]))
             confidences.append(confidence[likely])
             scores.append(probabilities[likely].T * confidence[likely])

@@ -11,6 +11,7 @@ from pycaffe_lite.darknet.nets import build_net
 from pycaffe_lite.data.batches import Draw, generator
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.support import ranks
+from pycaffe_lite.support.finite import finite_results
 from pycaffe_lite.support.paths import PathLike
 
 PASSES_IN_A_ROW = 10  # after which a stream jumps to another place in the text
@@ -73,7 +74,4 @@ class TextReader:
         data = self.net.blobs["data"]
         data.write(np.reshape(np.arange(self.count) == symbol, data.shape))
         self.net.forward()
-        chances = self.net.blobs[self.output].read().ravel().astype(np.float64)
-        if not np.isfinite(chances).all():
-            raise CaffeError("the net's results are not finite.", hint="Its weights are damaged, or diverged.")
-        return chances
+        return finite_results(self.net.blobs[self.output].read()).ravel().astype(np.float64)

@@ -10,6 +10,7 @@ import numpy as np
 
 from pycaffe_lite.data import masks
 from pycaffe_lite.data.images import read_size
+from pycaffe_lite.data.labelled import WRONG_SIZE_HINT
 from pycaffe_lite.data.lists import find_listed
 from pycaffe_lite.data.masks import Mask
 from pycaffe_lite.data.places import located
@@ -163,8 +164,7 @@ class CocoSet:
             ]
             if listed != [str(width), str(height)]:
                 stated = "x".join(side[:20] for side in listed)
-                hint = "Its boxes may be wrong too. Was it resized, or turned by its EXIF orientation, since labelling?"
-                raise CaffeError(f"it is listed as {stated}, but {name!r} is {width}x{height}.", hint=hint)
+                raise CaffeError(f"it is listed as {stated}, but {name!r} is {width}x{height}.", hint=WRONG_SIZE_HINT)
         return path, (height, width)
 
     def _checked(self, annotation: JsonObject) -> JsonObject:

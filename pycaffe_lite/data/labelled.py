@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from pycaffe_lite.errors import CaffeError
 
 SPLITS = "train", "val", "test"
+WRONG_SIZE_HINT = "Its boxes may be wrong too. Was it resized, or turned by its EXIF orientation, since labelling?"
 _SPLIT_WORDS = {
     "train": "train", "training": "train", "trainval": "train", "val": "val", "valid": "val", "validation": "val",
     "test": "test", "testing": "test",

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from pycaffe_lite.data.images import read_bytes, read_size
-from pycaffe_lite.data.labelled import DataSet, Example, boxed, read_each, split_of
+from pycaffe_lite.data.labelled import WRONG_SIZE_HINT, DataSet, Example, boxed, read_each, split_of
 from pycaffe_lite.data.lists import numbered_lines
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats.documents import parse_xml
@@ -96,8 +96,7 @@ def _with_picture(file: Path, by_stem: dict[str, list[Path]], root: Path) -> tup
     height, width = read_size(picture)
     if all(annotation.size) and annotation.size != (height, width):
         message = f"it says {annotation.size[1]}x{annotation.size[0]}, but {picture} is {width}x{height}."
-        hint = "Its boxes may be wrong too. Was it resized, or turned by its EXIF orientation, since labelling?"
-        raise CaffeError(message, where=file, hint=hint)
+        raise CaffeError(message, where=file, hint=WRONG_SIZE_HINT)
     return annotation._replace(size=(height, width)), picture
 
 

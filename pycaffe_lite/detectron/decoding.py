@@ -6,21 +6,15 @@ from pycaffe_lite.data import boxes
 from pycaffe_lite.detectron.config import Config
 from pycaffe_lite.detectron.model import Size
 from pycaffe_lite.detectron.retinanet import anchor_sizes
-from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.layers.detection.anchor_targets import retinanet_anchors
 from pycaffe_lite.net import Net
-
-
-def _finite(scores: np.ndarray) -> np.ndarray:
-    if not np.isfinite(scores.sum()):
-        raise CaffeError("the net's results are not finite.", hint="Its training may have diverged.")
-    return scores
+from pycaffe_lite.support.finite import finite_results
 
 
 def region_detections(config: Config, net: Net, size: Size, factor: float) -> np.ndarray:
     """By class, and then in the order of the regions."""
     rois, scores, offsets = (net.blobs[name].read() for name in ("rois", "cls_prob", "bbox_pred"))
-    scores, regions = _finite(scores).T[1:], rois[:, 1:].T[:, None] / np.float32(factor)
+    scores, regions = finite_results(scores).T[1:], rois[:, 1:].T[:, None] / np.float32(factor)
     if config["TEST.BBOX_REG"]:
         offsets = offsets.T.reshape(offsets.shape[1] // 4, 4, -1)[1:].swapaxes(0, 1)
         offsets = offsets / np.array(config["MODEL.BBOX_REG_WEIGHTS"], np.float32).reshape(4, 1, 1)
@@ -49,7 +43,8 @@ def _best_anchors(config: Config, net: Net, level: int) -> np.ndarray:
     """As (6, count), in the resized picture. The coarsest level has no threshold, so that something is always found."""
     names = f"retnet_cls_prob_fpn{level}", f"retnet_bbox_pred_fpn{level}"
     scores, offsets = (net.blobs[name].read()[0].transpose(1, 2, 0) for name in names)
-    shape, scores = (*scores.shape[:2], offsets.shape[2] // 4, config["MODEL.NUM_CLASSES"] - 1), _finite(scores).ravel()
+    shape = *scores.shape[:2], offsets.shape[2] // 4, config["MODEL.NUM_CLASSES"] - 1
+    scores = finite_results(scores).ravel()
     best = np.flatnonzero(scores > (config["RETINANET.INFERENCE_TH"] if level < config["FPN.RPN_MAX_LEVEL"] else 0))
     if len(best) > (most := config.number("RETINANET.PRE_NMS_TOP_N", 1)):
         best = best[np.argpartition(-scores[best], most)[:most]]
@@ -69,7 +64,7 @@ def paste_mask(cells: np.ndarray, box: np.ndarray, size: Size, threshold: float)
     centre, half = (box[2:4] + box[:2]) / 2, (box[2:4] - box[:2]) / 2 * ((side + 2) / side)
     starts, ends = (centre - half).astype(int).tolist(), (centre + half).astype(int).tolist()
     (columns, across), (rows, down) = map(_resizing, starts, ends, size[::-1], [side] * 2)
-    mask[rows, columns] = down @ _finite(cells) @ across.T > threshold
+    mask[rows, columns] = down @ finite_results(cells) @ across.T > threshold
     return mask
 
 
