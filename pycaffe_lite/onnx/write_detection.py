@@ -9,7 +9,7 @@ from pycaffe_lite.layers.detection.rcnn import Proposal, PSROIPooling
 from pycaffe_lite.layers.detection.ssd import DetectionOutput, PriorBox
 from pycaffe_lite.layers.detection.yolo import Yolo
 from pycaffe_lite.onnx.builder import Graph, Node, writes
-from pycaffe_lite.onnx.write_layers import LOWEST
+from pycaffe_lite.onnx.write_resizing import LOWEST
 from pycaffe_lite.proto import caffe_pb2
 
 

@@ -12,7 +12,16 @@ from pycaffe_lite.errors import CaffeError, import_extra
 from pycaffe_lite.formats.atomic import write_file
 from pycaffe_lite.interchange.rewrites.names import Names
 from pycaffe_lite.net import Net
-from pycaffe_lite.onnx import write_detection, write_indexing, write_layers, write_recurrent  # noqa: F401  (they fill WRITERS)
+from pycaffe_lite.onnx import (  # noqa: F401  (they fill WRITERS)
+    write_detection,
+    write_indexing,
+    write_normalizing,
+    write_pointwise,
+    write_products,
+    write_recurrent,
+    write_resizing,
+    write_shapes,
+)
 from pycaffe_lite.onnx.builder import IR_VERSION, OPSET, WRITERS, Graph
 from pycaffe_lite.onnx.write_quantized import on_grid
 from pycaffe_lite.plan.integers import find_grids
