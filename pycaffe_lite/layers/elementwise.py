@@ -126,6 +126,7 @@ class GridNumber(NamedTuple):
 Source = Load | Constant | GridNumber
 Loader = Callable[[Source], Value]
 Operand = Load | int  # a number stands for the result of that earlier layer of the composition
+Targets = list[tuple[Operand, np.ndarray]]  # operands, and the arrays that take their gradients
 
 
 def _read(load: Loader, operand: Load) -> Value:
@@ -226,8 +227,11 @@ class Composition:
         places = ((number, *each) for number, operands in enumerate(self.operands) for each in enumerate(operands))
         return [operand for number, position, operand in places if self._is_wanted(number, position)]
 
-    def _gradients(self, load: Loader, reads_top: bool) -> dict[Operand, Value]:
-        """The chain rule. The values in between are worked out again, which is quicker than storing them."""
+    def _gradients(self, load: Loader, reads_top: bool, addend: Load | None) -> dict[Operand, Value]:
+        """The chain rule. The values in between are worked out again, which is quicker than storing them.
+
+        The diff of `addend` is already stored, and is the gradient of the sum that it goes into.
+        """
         results, last = self._results(load), len(self.layers) - 1
         if reads_top:
             results[last] = load(Load(self.top, is_result=True))
@@ -235,25 +239,29 @@ class Composition:
         for number, layer in reversed(list(enumerate(self.layers))):
             if not layer.runs_backward:
                 continue
+            if addend and addend.layer is layer:
+                gradients[number] = load(addend.diff)
             given, constants = self._given(load, number, results), self._constants(load, layer)
             with layer:
                 parts = list(layer.gradients(gradients.get(number, 0), results[number], given, constants))
             if layer.statistics:
                 loads = [each for each in self.operands[number] if isinstance(each, Load)]
                 totals = [load(each.diff) for each in loads if each.blob in layer.statistics]
-                parts[0] = parts[0] + layer.gradient_through_statistics(given, totals, constants)
+                # If a reshape has left its top to broadcast, this gradient is summed over the repeats.
+                share = self.members[number].top[0].count / max(1, self.top.count)
+                parts[0] = parts[0] + layer.gradient_through_statistics(given, totals, constants) * share
             for position, (operand, part) in enumerate(zip(self.operands[number], parts)):
                 if self._is_wanted(number, position):
                     gradients[operand] = gradients[operand] + part if operand in gradients else part
         return gradients
 
-    def backward_formula(self, operands: Sequence[Operand]) -> Composed:
+    def backward_formula(self, operands: Sequence[Operand], addend: Load | None = None) -> Composed:
         """The gradients of these operands. It reads no blob that the formula for all of them does not."""
-        return self._traced_gradients(operands, self._reads_top)
+        return self._traced_gradients(operands, self._reads_top, addend)
 
-    def _traced_gradients(self, operands: Sequence[Operand], reads_top: bool) -> Composed:
+    def _traced_gradients(self, operands: Sequence[Operand], reads_top: bool, addend: Load | None = None) -> Composed:
         def results(load: Loader) -> list[Value]:
-            gradients = self._gradients(load, reads_top)
+            gradients = self._gradients(load, reads_top, addend)
             return [gradients[operand] for operand in operands]
 
         return Composed(*trace_loads(results))
@@ -269,8 +277,10 @@ class Composition:
     def backward(self, more_totals: Sequence[tuple[Operand, np.ndarray]] = ()) -> None:
         """Each of `more_totals`, such as the diff of a product's bias, gains the sums of that operand's gradient."""
         k, dy = kernels.backend(), self.top.grads
-        stored: list[tuple[Operand, np.ndarray]] = []
-        summed: dict[tuple[int, ...], list[tuple[Operand, np.ndarray]]] = {}  # by shape, since each takes a pass
+        stored: Targets = []
+        # Each shape takes a pass. The gradients of what is measured need those of its statistics, so they come later.
+        summed: dict[tuple[bool, tuple[int, ...]], Targets] = {}
+        measured = [operands[0] for layer, operands in zip(self.layers, self.operands) if layer.statistics]
         for operand in (each for each in self.wanted if isinstance(each, Load)):
             diff, is_bottom = operand.diff.array, any(operand.blob in member.bottom for member in self.members)
             if is_bottom and diff.size == dy.size:
@@ -278,22 +288,40 @@ class Composition:
                 continue
             if not operand.blob.data_tensor.is_parameter:
                 k.fill(diff, 0)
-            summed.setdefault(diff.shape, []).append((operand, diff))
+            summed.setdefault((operand in measured, diff.shape), []).append((operand, diff))
         for target, total in more_totals:
-            summed.setdefault(total.shape, []).append((target, total))
+            summed.setdefault((False, total.shape), []).append((target, total))
         if (shown := self._shown_gradient()) is not None:
             stored.append((shown, dy))
 
         # Stores come last, since they may overwrite dy. Sums join that pass, unless it needs their results.
-        passes = list(summed.values())
-        joined = passes.pop() if passes and not self.layers[0].statistics else []
-        for outputs, totals in [*(([], totals) for totals in passes), (stored, joined)]:
-            formula = self.backward_formula([operand for operand, _ in outputs + totals])
-            arrays = [array for _, array in outputs]
-            if totals:
-                k.add_sums(formula.formula, [array for _, array in totals], *formula.inputs, outputs=arrays)
-            elif outputs:
-                k.apply(formula.formula, arrays, *formula.inputs)
+        *earlier, last = [summed[key] for key in sorted(summed, key=lambda key: key[0])] or [[]]
+        for totals in earlier:
+            self._backward_pass([], totals)
+        if not measured:
+            self._backward_pass(stored, last)
+            return
+        addend = self._addend_to_store_first(stored)
+        self._backward_pass([each for each in stored if each[0] == addend], last)
+        self._backward_pass([each for each in stored if each[0] != addend], [], addend)
+
+    def _backward_pass(self, stored: Targets, totals: Targets, addend: Load | None = None) -> None:
+        k, arrays = kernels.backend(), [array for _, array in stored]
+        formula = self.backward_formula([operand for operand, _ in stored + totals], addend)
+        if totals:
+            k.add_sums(formula.formula, [array for _, array in totals], *formula.inputs, outputs=arrays)
+        elif stored:
+            k.apply(formula.formula, arrays, *formula.inputs)
+
+    def _addend_to_store_first(self, stored: Targets) -> Load | None:
+        """A residual block's shortcut. The last pass can read its gradient in place of both the top and dy."""
+        operands = [operand for operand, _ in stored]
+        for addend in operands:
+            if isinstance(addend, Load) and addend.layer and addend.layer.is_sum:
+                rest = self.backward_formula([each for each in operands if each != addend], addend)
+                if Load(self.top).diff not in rest.sources:
+                    return addend
+        return None
 
     def _shown_gradient(self) -> int | None:
         """Layers in place leave the gradient of their earliest value in the diff that they share with the top."""

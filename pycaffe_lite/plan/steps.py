@@ -11,7 +11,7 @@ from pycaffe_lite.proto import caffe_pb2
 
 
 class Step:
-    """Consecutive layers, each of which reads the one before."""
+    """Layers that run as one. They are consecutive, but for a shortcut's BatchNorm that waits for its sum."""
 
     def __init__(self, nodes: list[Node]) -> None:
         self.nodes = nodes

@@ -16,7 +16,7 @@ def test_a_count_that_can_be_made_by_hand():
         assert device.counts.waits == 1 and 800 <= sum(device.counts.downloads) <= 864  # with the alignment
 
 
-@pytest.mark.parametrize(("precision", "launches", "gigabytes"), [("float32", 493, 48.1), ("bfloat16", 659, 25.5)])
+@pytest.mark.parametrize(("precision", "launches", "gigabytes"), [("float32", 477, 44.4), ("bfloat16", 643, 23.6)])
 def test_resnet50(precision, launches, gigabytes):
     with check_gpu.running_on(None, precision):
         counts = count_model("resnet50:64")
