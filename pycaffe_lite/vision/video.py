@@ -84,9 +84,11 @@ def is_video(path: PathLike) -> bool:
 def read_frames(path: Path) -> Iterator[Frame]:
     """A damaged video gives all the frames that can be read, and then an error."""
     av = import_extra("av", "video")
+    # PyAV 18 needs this keyword to accept tags that are not UTF-8. Later versions accept them, and refuse it.
+    lenient = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
     with open_input(path) as file:
         try:
-            container = av.open(file, "r", container_options=_THIS_FILE_ONLY, metadata_errors="replace")
+            container = av.open(file, "r", container_options=_THIS_FILE_ONLY, **lenient)
         except (av.FFmpegError, OSError):
             file.seek(0)
             refuse_impostor(file.read(HEAD_BYTES), path, "a video")
@@ -110,11 +112,16 @@ def _main_stream(container: "InputContainer", path: Path) -> "VideoStream":
     streams = [each for each in container.streams.video if Disposition.attached_pic not in each.disposition]
     if not streams:
         raise CaffeError("this file has no video stream.", where=path)
-    stream = max(streams, key=lambda each: each.width * each.height if each.codec_context else -1)
-    if not stream.codec_context:
+    stream = max(streams, key=_area)
+    if not (codec := stream.codec_context):
         raise CaffeError("PyAV has no decoder for this video's codec.", where=path)
-    stream.thread_type, stream.thread_count = "AUTO", ranks.cores()  # its threads decode while the net runs
+    codec.thread_type, codec.thread_count = "AUTO", ranks.cores()  # its threads decode while the net runs
     return stream
+
+
+def _area(stream: "VideoStream") -> int:
+    codec = stream.codec_context
+    return codec.width * codec.height if codec else -1
 
 
 def _describe(stream: "VideoStream", first: "VideoFrame", path: Path) -> Video:

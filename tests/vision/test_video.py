@@ -22,8 +22,9 @@ def film(name, pictures=COLOURS, ticks=None, codec=None, pixels=None, turn=None,
     """A tick is 1/25 s."""
     with av.open(f"file:{name}", "w", options=options) as container:
         stream = container.add_stream(codec or container.default_video_codec, 25)
-        stream.height, stream.width = pictures[0].shape[:2]
-        stream.pix_fmt = pixels or ("rgb8" if name.endswith(".gif") else "yuv420p")
+        context = stream.codec_context
+        context.height, context.width = pictures[0].shape[:2]
+        context.pix_fmt = pixels or ("rgb8" if name.endswith(".gif") else "yuv420p")
         if turn:
             stream.set_display_rotation(*turn)
         for picture, tick in zip(pictures, ticks or range(len(pictures))):
@@ -154,3 +155,11 @@ def test_playlists_and_urls_open_nothing_else(predict):
         server.setblocking(False)
         with pytest.raises(BlockingIOError):
             server.accept()
+
+
+def test_tags_need_not_be_utf8():
+    film("tagged.mkv")
+    content = Path("tagged.mkv").read_bytes()
+    assert b"Lavf" in content  # the muxer's name
+    Path("tagged.mkv").write_bytes(content.replace(b"Lavf", b"L\xe9\xfff"))
+    assert len(list(read_frames(Path("tagged.mkv")))) == len(COLOURS)
