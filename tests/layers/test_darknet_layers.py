@@ -6,63 +6,20 @@ from numpy.testing import assert_allclose
 
 import pycaffe_lite as caffe
 from tests.helpers import assert_close, inputs_text, layer_text, net_of
+from tests.reference.darknet import unrolled
+from tests.reference.description import Constant, as_text
 
 pytestmark = pytest.mark.usefixtures("guard_bands")
 
 TIMES, STREAMS = 3, 4
 CELLS = {
-    "rnn": 'num_hidden: 2 shortcut: true activation: "tanh"',
-    "gru": "cell: GRU",
-    "gru with tanh": "cell: GRU tanh: true",
-    "lstm": "cell: LSTM",
-    "lstm with peepholes": 'cell: LSTM peephole: true activation: "logistic"',
-    "history": "cell: HISTORY",
+    "rnn": {"cell": Constant("RNN"), "num_hidden": 2, "shortcut": True, "activation": "tanh"},
+    "gru": {"cell": Constant("GRU")},
+    "gru with tanh": {"cell": Constant("GRU"), "tanh": True},
+    "lstm": {"cell": Constant("LSTM")},
+    "lstm with peepholes": {"cell": Constant("LSTM"), "peephole": True, "activation": "logistic"},
+    "history": {"cell": Constant("HISTORY")},
 }
-
-
-def sigmoid(x):
-    return 1 / (1 + np.exp(-x))
-
-
-def convolve(x, weights):
-    reach = weights.shape[2] // 2
-    padded = np.pad(x, [(0, 0), (0, 0), (reach, reach), (reach, reach)])
-    windows = np.lib.stride_tricks.sliding_window_view(padded, weights.shape[2:], (2, 3))
-    return np.einsum("nchwij,ocij->nohw", windows, weights)
-
-
-def unrolled(cell, x, params, states, normalizes, measures):
-    """In float64, a time step at a time. Also gives each block's statistics at each step."""
-    blocks = [params[i : i + 2 + 3 * normalizes] for i in range(0, len(params), 2 + 3 * normalizes)]
-    activation = {"rnn": np.tanh, "lstm with peepholes": sigmoid}.get(cell, lambda y: y)
-    (h, *c), outputs, measured = states, [], [[] for _ in blocks]
-
-    def block(number, x):
-        if number >= len(blocks):
-            return 0
-        weights, *vectors = blocks[number]
-        y, (bias, *norm) = convolve(x, weights), (each[:, None, None] for each in vectors)
-        if normalizes:
-            if measures:
-                norm[1:] = y.mean((0, 2, 3), keepdims=True), y.var((0, 2, 3), ddof=1, keepdims=True)
-                measured[number].append(np.reshape(norm[1:], (2, -1)))
-            y = (y - norm[1]) / np.sqrt(norm[2] + 1e-5) * norm[0]
-        return activation(y + bias)
-
-    for step in np.split(x, TIMES):
-        if cell == "rnn":
-            h = h + block(0, step) + block(1, h)
-        elif cell == "history":
-            h = np.concatenate([step, h[:, :-2]], 1)
-        elif cell.startswith("gru"):
-            z, r = (sigmoid(block(n, h) + block(n + 3, step)) for n in (0, 1))
-            h = z * h + (1 - z) * (sigmoid if cell == "gru" else np.tanh)(block(2, r * h) + block(5, step))
-        else:
-            f, i, g, o = (block(n, h) + block(n + 4, step) for n in range(4))
-            c = [sigmoid(f + block(8, c[0])) * c[0] + sigmoid(i + block(9, c[0])) * np.tanh(g)]
-            h = sigmoid(o + block(10, c[0])) * np.tanh(c[0])
-        outputs.append(block(2, h) if cell == "rnn" else h)
-    return np.concatenate(outputs), measured
 
 
 @pytest.mark.parametrize("size", [(), (2, 3)], ids=["vectors", "images"])
@@ -70,9 +27,9 @@ def unrolled(cell, x, params, states, normalizes, measures):
 @pytest.mark.parametrize("cell", CELLS)
 def test_a_recurrent_section_matches_its_definition_and_finite_differences(rng, cell, statistics, size):
     normalizes, measures = statistics != "none", statistics == "measured"
-    settings = f"time_steps: {TIMES} num_output: 6 kernel_size: {3 if size else 1} batch_normalize: {normalizes}"
-    settings = f"darknet_recurrent_param {{ {settings} {CELLS[cell]} }}"
-    settings += f" batch_norm_param {{ use_global_stats: {not measures} }}"
+    fields = {"time_steps": TIMES, "num_output": 6, "kernel_size": 3 if size else 1, "batch_normalize": normalizes}
+    fields |= CELLS[cell]
+    settings = as_text({"darknet_recurrent_param": fields, "batch_norm_param": {"use_global_stats": not measures}})
     text = inputs_text(x=(TIMES * STREAMS, 2, *size)) + layer_text("y", "DarknetRecurrent", "x", settings=settings)
     net = net_of(f"force_backward: true {text}", caffe.TRAIN)
     layer, blobs = net.layer_dict["y"], net.params.get("y", [])
@@ -85,9 +42,9 @@ def test_a_recurrent_section_matches_its_definition_and_finite_differences(rng, 
     values = [x, *(blob.data.astype(float) for blob in blobs)]
 
     def reference(values):
-        return unrolled(cell, values[0], values[1:], states, normalizes, measures)
+        return unrolled(values[0], values[1:], (states[0], states[-1]), fields, measures)
 
-    want, measured = reference(values)
+    want, _, measured = reference(values)
     got, dy = net.forward(x=x.reshape(net.blobs["x"].shape))["y"], rng.normal(size=want.shape)
     assert_close(got.reshape(want.shape), want, 1e-4)
     net.backward(y=dy.reshape(got.shape))

@@ -9,6 +9,7 @@ from pycaffe_lite.gradient_check import check_gradient
 from tests.data.test_boxes import plain_suppress, random_boxes
 from tests.helpers import assert_close, inputs_text, layer_text, net_of
 from tests.layers.test_fork_backbones import build, check, run
+from tests.reference.multibox import plain_decode
 
 ROI = "roi_pooling_param { pooled_h: 3 pooled_w: 2 spatial_scale: 0.5 }"
 PSROI = "psroi_pooling_param { output_dim: 11 group_size: 3 spatial_scale: 0.5 }"
@@ -38,14 +39,6 @@ def test_prior_boxes_obey_a_given_image_size_and_steps():
     settings = "prior_box_param { min_size: 4 img_h: 10 img_w: 20 step_h: 3 step_w: 6 offset: 1 }"
     got = build("PriorBox", settings, np.zeros((2, 1, 1, 1, 2))).forward()["y"]
     assert_close(got, [[[0.2, 0.1, 0.4, 0.5, 0.5, 0.1, 0.7, 0.5], [0.1] * 8]])
-
-
-def plain_decode(prior, d, code):
-    size = prior[2:] - prior[:2]
-    if code != "CENTER_SIZE":
-        return prior + d * (np.tile(size, 2) if code == "CORNER_SIZE" else 1)
-    center, size = (prior[:2] + prior[2:]) / 2 + d[:2] * size, size * np.exp(d[2:])
-    return np.r_[center - size / 2, center + size / 2]
 
 
 @pytest.mark.parametrize(

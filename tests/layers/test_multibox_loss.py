@@ -1,5 +1,3 @@
-import math
-
 import numpy as np
 import pytest
 from google.protobuf import text_format
@@ -7,81 +5,7 @@ from google.protobuf import text_format
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.proto import caffe_pb2
 from tests.helpers import assert_close, inputs_text, layer_text, net_of
-from tests.layers.test_fork_detectors import plain_decode
-
-VARIANCES = np.array([0.1, 0.1, 0.2, 0.2])
-
-
-def overlap(a, b):
-    shared = np.maximum(0, np.minimum(a[2:], b[2:]) - np.maximum(a[:2], b[:2])).prod()
-    return shared and shared / ((a[2:] - a[:2]).prod() + (b[2:] - b[:2]).prod() - shared)
-
-
-def plain_encode(prior, box, code):
-    size = prior[2:] - prior[:2]
-    if code != "CENTER_SIZE":
-        return (box - prior) / (np.tile(size, 2) if code == "CORNER_SIZE" else 1)
-    return np.r_[(box[:2] + box[2:] - prior[:2] - prior[2:]) / 2 / size, np.log((box[2:] - box[:2]) / size)]
-
-
-def plain_match(boxes, rows, p):
-    """The row that each matched box takes, each box's best overlap, and the boxes that are ignored."""
-    ignored = {i for i, box in enumerate(boxes) if p.ignore_cross_boundary_bbox and (abs(box - 0.5) > 0.5).any()}
-    table = np.array([[overlap(box, row[3:7]) for row in rows] + [0] for box in boxes])
-    table[list(ignored)] = 0
-    left, matches = table.copy(), {}
-    while left.max() > 1e-6:
-        i, j = np.unravel_index(left.argmax(), left.shape)
-        matches[i], left[i], left[:, j] = rows[j], 0, 0
-    for i in np.flatnonzero(table.max(1) >= p.overlap_threshold) if p.match_type == p.PER_PREDICTION else ():
-        matches.setdefault(i, rows[table[i].argmax()])
-    return matches, table.max(1), ignored
-
-
-def plain_mine(candidates, losses, most, boxes, p):
-    ranked, kept = sorted(candidates, key=lambda i: -losses[i]), []
-    if not p.HasField("nms_param"):
-        return ranked[:most]
-    for i in ranked[: p.nms_param.top_k]:
-        if all(overlap(boxes[i], boxes[j]) <= p.nms_param.nms_threshold for j in kept):
-            kept.append(i)
-    return kept[:most]
-
-
-def plain_loss(p, offsets, scores, priors, rows):
-    """One image's loss, and its number of matches."""
-    code = caffe_pb2.PriorBoxParameter.CodeType.Name(p.code_type)
-    units = 1 if p.encode_variance_in_target else VARIANCES
-    losses, labels = np.zeros(len(priors)), [[] for _ in priors]
-    for box_set in range(offsets.shape[1]):
-        predicted = [plain_decode(prior, d * units, code) for prior, d in zip(priors, offsets[:, box_set])]
-        boxes = priors if p.use_prior_for_matching else predicted
-        rivals = rows if p.share_location or p.use_prior_for_matching else rows[rows[:, 1] == box_set]
-        matches, best, ignored = plain_match(boxes, rivals, p)
-        for i, row in matches.items():
-            if p.share_location or row[1] == box_set:
-                error = abs(offsets[i, box_set] * units - plain_encode(priors[i], row[3:7], code)) / VARIANCES
-                error[p.bp_inside & (abs(boxes[i] - 0.5) > 0.5)] = 0
-                is_square = (error < 1) | (p.loc_loss_type == p.L2)
-                losses[i] += p.loc_weight * np.where(is_square, error**2 / 2, error - 0.5).sum()
-                labels[i].append(1 if p.map_object_to_agnostic else int(row[1]))
-    for i, (x, own) in enumerate(zip(scores, labels)):
-        if p.conf_loss_type == p.SOFTMAX:
-            losses[i] += math.log(np.exp(x).sum()) - x[own[-1] if own else p.background_label_id]
-        else:
-            losses[i] += np.logaddexp(0, x).sum() - x[own or [0] * (p.mining_type != p.NONE)].sum()
-    counted, boxes = range(len(priors)), priors if p.use_prior_for_nms else predicted
-    if p.mining_type == p.MAX_NEGATIVE:
-        negatives = [i for i in counted if i not in {*matches, *ignored} and best[i] < p.neg_overlap]
-        counted = [*matches, *plain_mine(negatives, losses, int(len(matches) * p.neg_pos_ratio), boxes, p)]
-    elif p.mining_type == p.HARD_EXAMPLE:
-        counted = set(plain_mine(counted, losses, p.sample_size * bool(len(rows)), boxes, p)) - ignored
-    return sum(losses[i] for i in counted), sum(len(labels[i]) for i in counted)
-
-
-def random_boxes(rng, count):
-    centres, sizes = rng.uniform(0.1, 0.9, (count, 2)), rng.uniform(0.25, 0.5, (count, 2))
-    return np.hstack([centres - sizes / 2, centres + sizes / 2])
+from tests.reference.multibox import VARIANCES, plain_loss, random_boxes
 
 
 def case(rng, settings, more=""):
@@ -108,7 +32,7 @@ def case(rng, settings, more=""):
     def reference(offsets=arrays["offsets"], scores=arrays["scores"]):
         priors, kept = arrays["priors"][0, 0].reshape(-1, 4), rows[(rows[:, 7] == 0) | p.use_difficult_gt]
         by_image = zip(offsets.reshape(3, 30, -1, 4), scores.reshape(3, 30, -1))
-        return np.sum([plain_loss(p, d, x, priors, kept[kept[:, 0] == i]) for i, (d, x) in enumerate(by_image)], 0)
+        return np.sum([plain_loss(p, d, x, priors, kept[kept[:, 0] == i])[:2] for i, (d, x) in enumerate(by_image)], 0)
 
     return net, arrays, reference
 

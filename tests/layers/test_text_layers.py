@@ -1,5 +1,3 @@
-import itertools
-
 import lmdb
 import numpy as np
 import pytest
@@ -10,6 +8,7 @@ from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.gradient_check import check_gradient
 from pycaffe_lite.proto import caffe_pb2
 from tests.helpers import assert_close, inputs_text, layer_text, net_of, randomize
+from tests.reference.task_losses import by_every_path
 
 
 def run(kind, settings="", backward=False, **arrays):
@@ -18,17 +17,6 @@ def run(kind, settings="", backward=False, **arrays):
     net = net_of(text)
     y = net.forward(**{name: np.array(array) for name, array in arrays.items()})["y"]
     return (y, net.backward()["x"]) if backward else y
-
-
-def by_every_path(scores, text, blank):
-    """A sample's loss and its gradient, from all the paths that spell its text."""
-    probabilities = np.exp(scores) / np.exp(scores).sum(1, keepdims=True)
-    (times, classes), passing = scores.shape, np.zeros(scores.shape)
-    for path in itertools.product(range(classes), repeat=times):
-        if [symbol for symbol, _ in itertools.groupby(path) if symbol != blank] == text:
-            passing[range(times), path] += probabilities[range(times), path].prod()
-    total = passing[0].sum()
-    return (-np.log(total), probabilities - passing / total) if total else (0, passing)
 
 
 def check_ctc(kind, settings, x, texts, times, blank, **given):

@@ -12,6 +12,7 @@ from tests.helpers import assert_close, inputs_text, layer_text, net_of, randomi
 from tests.reference.cases import draw_case
 from tests.reference.player import Player
 from tests.reference.rarer_layers import RarerLayers
+from tests.reference.task_layers import TaskLayers
 
 SEEDS = range(*map(int, os.environ.get("RANDOM_NETS", "0:300").split(":")))
 
@@ -52,6 +53,11 @@ def test_a_random_net_matches_the_reference(guard_bands, request, seed):
 @pytest.mark.parametrize("seed", SEEDS[::5])
 def test_a_random_net_with_rarer_layers_matches_the_reference(guard_bands, spoiled_memory, seed):
     check(draw_case(seed, generator=RarerLayers))
+
+
+@pytest.mark.parametrize("seed", SEEDS[::7])
+def test_a_random_net_with_the_layers_of_other_tasks_matches_the_reference(guard_bands, spoiled_memory, seed):
+    check(draw_case(seed, generator=TaskLayers))
 
 
 def test_a_chain_whose_gradients_take_two_passes_reads_only_what_was_saved(spoiled_memory, rng):

@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tests.reference.description import as_text
-from tests.reference.generator import CLASSES, Dice, Generator
+from tests.reference.description import UnsuitableError, as_text
+from tests.reference.generator import Dice, Generator
 from tests.reference.net import Net, Solver
 
 TOLERANCE = 1e-5  # of an array's largest magnitude
@@ -33,10 +33,6 @@ RULES = {
     "Adam": {"momentum": 0.8, "momentum2": 0.95},
     "AdamW": {"momentum": 0.8, "momentum2": 0.95, "regularization_type": "L2"},
 }
-
-
-class UnsuitableError(Exception):
-    """The net cannot tell a right engine from a wrong one."""
 
 
 def largest(array):
@@ -105,6 +101,7 @@ class Author(Dice):
         self.layers, self.shapes = description.layers, description.inputs
         self.earlier_shapes = [self.shapes]
         self.nets = [Net(description, self.generator.weights, each) for each in [None] + [rng] * DISTURBED_COPIES]
+        self.test_states = [{} for _ in self.nets]
         self.places = {each: (layer.name, i) for layer in self.layers for i, each in enumerate(layer.parameters)}
         self.visible = list(dict.fromkeys([*self.shapes, *(name for layer in self.layers for name in layer.tops)]))
 
@@ -171,7 +168,9 @@ class Author(Dice):
         if self.stock and any(layer.loss_weight and "Loss" not in layer.type for layer in self.layers):
             return  # Caffe loses the loss weights of a blob that grows
         batch, first = self.between(2 if self.stock else 1, 4), self.description.inputs
-        self.shapes = {name: (batch, *shape[1:]) for name, shape in first.items()}
+        self.shapes = first | {
+            name: (batch, *first[name][1:]) for name in first if name not in self.generator.unbatched
+        }
         if self.generator.takes_larger_images:
             self.shapes["data"] = batch, first["data"][1], *(side + self.between(0, 3) for side in first["data"][2:])
         if self.chance(0.4):  # an engine may have kept something from its last pass at that size
@@ -197,18 +196,12 @@ class Author(Dice):
 
     # Passes
 
-    def draw_inputs(self):
-        inputs = {name: self.normal(shape) for name, shape in self.shapes.items()}
-        if "label" in inputs:
-            inputs["label"] = self.rng.integers(CLASSES, size=self.shapes["label"]).astype(float)
-        return inputs
-
     def feed(self, arrays, field="data"):
         for name, values in arrays.items():
             self.do("write", (name, None, field), values)
 
     def infer(self):
-        inputs, cut = self.draw_inputs(), self.pick_cut()
+        inputs, cut = self.generator.draw_inputs(self.shapes), self.pick_cut()
         self.feed(inputs)
         for net in self.nets:
             net.data.update(inputs)
@@ -239,6 +232,8 @@ class Author(Dice):
         """It must see the weights and statistics that the first net has by now."""
         nets, shapes, description = self.nets, self.shapes, replace(self.description, phase="TEST")
         self.nets, self.shapes = [Net(description, net.weights, net.rng) for net in nets], description.inputs
+        for net, states in zip(self.nets, self.test_states):
+            net.states = states
         self.do("swap_nets")
         self.infer()
         self.do("swap_nets")
@@ -290,7 +285,7 @@ class Author(Dice):
         losses = [layer.tops[0] for layer in self.layers if layer.loss_weight]
         outputs = [name for name in self.description.outputs() if sets_output_diffs and name not in losses]
         for _ in range(DRAWS):
-            inputs, nets = self.draw_inputs(), [net.copy() for net in self.nets]
+            inputs, nets = self.generator.draw_inputs(self.shapes), [net.copy() for net in self.nets]
             for net in nets:
                 net.data.update(inputs)
             for _ in range(passes):

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 # The types whose settings are not in the field that their own name, in lower case, would suggest.
 MESSAGES = {
     "BatchNorm": "batch_norm",
+    "CtcLoss": "ctc_loss",
+    "DarknetRecurrent": "darknet_recurrent",
     "Deconvolution": "convolution",
     "HardSigmoid": "hard_sigmoid",
     "HardSwish": "hard_sigmoid",
@@ -12,11 +14,20 @@ MESSAGES = {
     "LayerNorm": "layer_norm",
     "MarginInnerProduct": "margin_inner_product",
     "MatMul": "mat_mul",
+    "MultiBoxLoss": "multibox_loss",
     "NdPooling": "pooling",
     "ReLU6": "relu",
+    "SelectSmoothL1Loss": "smooth_l1_loss",
     "ShuffleChannel": "shuffle_channel",
+    "SigmoidFocalLoss": "sigmoid_focal_loss",
     "SoftmaxWithLoss": "loss",
+    "WarpCTCLoss": "ctc_loss",
+    "XnorConvolution": "convolution",
 }
+
+
+class UnsuitableError(Exception):
+    """The net cannot tell a right engine from a wrong one."""
 
 
 class Constant(str):

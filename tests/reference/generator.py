@@ -7,6 +7,7 @@ import numpy as np
 
 from tests.reference import layers, pointwise
 from tests.reference.description import Constant, Description, Layer, Parameter
+from tests.reference.windows import pair
 
 CLASSES = 4
 MOST_VALUES = 5000  # in a blob, roughly: the more there are, the harder it is to keep all of them off the kinks
@@ -67,6 +68,8 @@ class Dice:
 class Generator(Dice):
     """`draw` gives a description. With `stock`, it has only what Caffe 1.0 has, and gets right."""
 
+    unbatched = ()  # inputs that keep their shape when the batch changes
+
     def __init__(self, rng, phase, has_loss, stock=False):
         super().__init__(rng)
         self.phase, self.has_loss, self.stock = phase, has_loss, stock
@@ -83,10 +86,17 @@ class Generator(Dice):
         for _ in range(self.pick(1, 2, 2, 3)):
             x = self.pick(self.block, self.block, self.block, self.resized)(x)
         self.head(x)
-        inputs = {name: self.values[name].shape for name in ("data", "label", "target") if name in self.values}
+        tops = {name for layer in self.layers for name in layer.tops}
+        inputs = {name: values.shape for name, values in self.values.items() if name not in tops}
         self.add_side_effects(inputs)
         self.put_in_place(self.pick(0, 0.6, 0.6, 1))
         return Description(inputs, self.layers, self.phase, self.has_loss and self.chance(0.3))
+
+    def draw_inputs(self, shapes):
+        inputs = {name: self.normal(shape) for name, shape in shapes.items()}
+        if "label" in inputs:
+            inputs["label"] = self.rng.integers(CLASSES, size=shapes["label"]).astype(float)
+        return inputs
 
     def pick_sides(self):
         low, high = self.pick((3, 6), (5, 9), (5, 9), (8, 14))
@@ -100,7 +110,7 @@ class Generator(Dice):
         names = [name] if tops == 1 else [f"{name}_{i}" for i in range(tops)]
         layer = Layer(name, kind, bottoms, names, settings, self.parameters(name, kind, weights))
         arrays = [self.values[bottom] for bottom in bottoms] + [self.weights[each] for each in layer.parameters]
-        self.values.update(zip(names, layers.run(layer, self.phase, arrays)[0], strict=True))
+        self.values.update(zip(names, layers.run(layer, self.phase, arrays, {})[0], strict=True))
         self.layers.append(layer)
         return name if tops == 1 else names
 
@@ -133,9 +143,9 @@ class Generator(Dice):
     def convolution(self, x, outputs, size=1, group=1, kind="Convolution", **geometry):
         """Keeps the image's size, unless `geometry` says otherwise."""
         self.in_frozen_block = self.chance(self.frozen_fraction)
-        sides, inputs, has_bias = layers.pair(size), self.channels(x), self.chance(0.6)
+        sides, inputs, has_bias = pair(size), self.channels(x), self.chance(0.6)
         geometry.setdefault("pad", [side // 2 * geometry.get("dilation", 1) for side in sides])
-        shape = (outputs, inputs // group) if kind == "Convolution" else (inputs, outputs // group)
+        shape = (inputs, outputs // group) if kind == "Deconvolution" else (outputs, inputs // group)
         taps = math.prod(map(min, sides, self.values[x].shape[2:]))
         weights = [self.normal((*shape, *sides), 1.2 / math.sqrt(inputs // group * taps))]
         if has_bias:

@@ -10,9 +10,11 @@ from tests.reference import layers
 ROUNDING = 2e-7  # of a layer in float32, relative to its values
 # Layers that add up many terms round about this many times worse.
 LONG_SUMS = {"Convolution": 10, "Deconvolution": 5, "InnerProduct": 3, "MatMul": 3, "Attention": 3, "Lstm": 3}
+LONG_SUMS |= {"XnorConvolution": 10, "DarknetRecurrent": 10}
 # These subtract terms of the size of 1, or of their top's gradient, and round as those do however little is left.
 CANCELLING = {"Softmax", "SoftmaxWithLoss", "Attention", "LayerNorm", "BatchNorm", "Sigmoid", "TanH"}
-CANCELLING |= {"Standardize", "Lstm", "MarginInnerProduct", "SoftmaxWithSoftLabels"}
+CANCELLING |= {"Standardize", "Lstm", "MarginInnerProduct", "SoftmaxWithSoftLabels", "DarknetRecurrent"}
+CANCELLING |= {"CtcLoss", "WarpCTCLoss", "MultiBoxLoss", "SigmoidFocalLoss", "MaskLoss"}
 
 
 class Net:
@@ -20,7 +22,7 @@ class Net:
 
     def __init__(self, description, weights, rng=None):
         self.description, self.weights, self.rng = description, dict(weights), rng
-        self.data, self.diffs, self.bottoms, self.backwards = {}, {}, {}, {}
+        self.data, self.diffs, self.bottoms, self.backwards, self.states = {}, {}, {}, {}, {}
         self.gradients = {parameter: np.zeros_like(array) for parameter, array in weights.items()}
 
     def copy(self):
@@ -65,7 +67,7 @@ class Net:
                 (parameter,) = layer.parameters
                 self.weights[parameter] = self.rounded(layers.unit_rows(self.weights[parameter]))
             arrays = bottoms + [self.weights[parameter] for parameter in layer.parameters]
-            tops, self.backwards[layer.name] = layers.run(layer, phase, arrays)
+            tops, self.backwards[layer.name] = layers.run(layer, phase, arrays, self.states)
             for name, top in zip(layer.tops, tops, strict=True):
                 self.data[name] = self.rounded(top, layer.type) + self.error_of_means(layer)
             if self.measures(layer):
