@@ -11,6 +11,7 @@ from tests.reference.description import Constant
 from tests.reference.generator import Generator
 
 CONVOLUTION = "convolution_param { num_output: 4 kernel_size: 1 }"
+AFFINE = "batch_norm_param { scale_bias: true }"
 
 
 class ResidualBlocks(Generator):
@@ -32,7 +33,7 @@ def test_random_residual_blocks_match_the_reference(seed):
     check(draw_case(seed, generator=ResidualBlocks))
 
 
-def projection_block(norm=""):
+def projection_block(norm=AFFINE):
     text = inputs_text(x=(2, 3, 5, 5)) + layer_text("a", "Convolution", "x", settings=CONVOLUTION)
     text += layer_text("shortcut", "BatchNorm", "a", settings=norm)
     text += layer_text("b", "Convolution", "x", settings=CONVOLUTION) + layer_text("c", "BatchNorm", "b", settings=norm)

@@ -23,10 +23,11 @@ from pycaffe_lite.kernels.cuda import compiler, driver, self_check
 from pycaffe_lite.kernels.cuda.cases import SMALL_CASES, products
 from pycaffe_lite.kernels.cuda.device import Device
 from pycaffe_lite.kernels.cuda.simulator import Simulator
-from tests.helpers import inputs_text, layer_text, net_of
+from tests.helpers import assert_close, inputs_text, layer_text, net_of, randomize
 from tests.kernels import portable_cases
 from tests.kernels.cuda.small_solver import residual_losses, residual_solver, small_solver, trained, weights_of
 from tests.kernels.cuda.stand_in_library import StandInPlan
+from tests.plan.test_residual_blocks import projection_block
 from tools.check_gpu import TOLERANCES, kernel_error, running_on
 
 
@@ -104,6 +105,18 @@ def test_compiled_kernels_match_the_cpu(fake, name):
 def test_compiled_tiles_match_the_cpu(fake, monkeypatch, tile):
     monkeypatch.setattr(fake.gpu, "tiles", [tile])
     assert kernel_error(partial(products, rows=tile.size + 4, terms=20, columns=7), fake.gpu) < 1e-5
+
+
+@pytest.mark.parametrize("keep", [[], ["shortcut"]], ids=["one chain", "two chains"])
+def test_a_projection_block_matches_the_cpu(fake, keep):
+    def gradients(device):
+        with running_on(device):
+            randomize(net := net_of(projection_block(), pycaffe_lite.TRAIN, keep=keep), rng := np.random.default_rng(0))
+            net.forward(x=rng.standard_normal(net.blobs["x"].shape))
+            net.backward()
+            return np.concatenate([blob.diff.ravel() for blobs in net.params.values() for blob in blobs])
+
+    assert_close(gradients(fake.gpu), gradients(None))
 
 
 def test_training_replays_graphs(fake):
