@@ -11,7 +11,7 @@ from pycaffe_lite.kernels import formulas
 from pycaffe_lite.kernels.geometry import Epilogue, Finish, Rectifier, Window
 from pycaffe_lite.kernels.interface import Backend
 from pycaffe_lite.kernels.moments import moments
-from pycaffe_lite.kernels.portable import group_max, is_leader, my_share
+from pycaffe_lite.kernels.portable import barrier, group_max, group_sum, group_sum_before, is_leader, my_share
 from pycaffe_lite.kernels.recording import Recorder
 from pycaffe_lite.kernels.scalar import Value, sqrt
 
@@ -99,24 +99,34 @@ def updates(k: Backend, new: Maker, sizes: tuple) -> None:
     program.run()
 
 
-def _row_maximum(row: int, results: np.ndarray, table: np.ndarray) -> None:
-    largest = -math.inf
+def _gather_positive(row: int, summaries: np.ndarray, kept: np.ndarray, table: np.ndarray) -> None:
+    """Uses each way in which a group's threads work together, as the detectors' kernels do."""
+    largest, total, count = -math.inf, 0.0, 0
     for column in my_share(table.shape[1]):
-        largest = max(largest, table[row, column])
-    largest = group_max(largest)
-    if is_leader():
-        results[row] = largest
-
-
-def _count_positive(row: int, results: np.ndarray, table: np.ndarray) -> None:
-    for column in range(table.shape[1]):
+        largest, total = max(largest, table[row, column]), total + table[row, column]
+        count += int(table[row, column] > 0)
+    largest, total, place = group_max(largest), group_sum(total), group_sum_before(count)
+    for column in my_share(table.shape[1]):
         if table[row, column] > 0:
-            results[row] += 1
+            kept[row, place] = table[row, column]
+            place += 1
+    barrier()
+    if is_leader():
+        summaries[row, 0], summaries[row, 1], summaries[row, 2] = largest, total, kept[row, kept.shape[1] // 4]
+
+
+def _sum_curves(row: int, results: np.ndarray, table: np.ndarray) -> None:
+    """The functions that the detectors' losses call."""
+    for value in table[row]:
+        if value > 0:
+            results[row] += math.log(value) + math.log1p(value) + math.sqrt(value)
+        else:
+            results[row] += math.exp(value) + math.atan2(value, 1.5) + math.ceil(value)
 
 
 def loops(k: Backend, new: Maker, rows: int, columns: int) -> None:
-    k.for_each(_count_positive, rows, new(rows), new(rows, columns))
-    k.for_each_group(_row_maximum, rows, new(rows), new(rows, columns))
+    k.for_each(_sum_curves, rows, new(rows), new(rows, columns))
+    k.for_each_group(_gather_positive, rows, [new(rows, 3), new(rows, columns)], new(rows, columns))
 
 
 def across_channels(k: Backend, new: Maker, shape: tuple) -> None:
