@@ -9,9 +9,10 @@ from pathlib import Path
 
 import h5py
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image
 
 import pycaffe_lite as caffe
+from pycaffe_lite.data import images
 from pycaffe_lite.data.databases import write_database
 from pycaffe_lite.data.records import raw_record
 from pycaffe_lite.formats.blobs import write_blob_file
@@ -53,6 +54,10 @@ def write_project() -> None:
     write_pictures("a.png", "a.jpg", "a.bmp")
     for kind in "png", "tif":
         Image.fromarray(PIXELS[0, 0] * np.uint16(257)).save(f"deep.{kind}", compression="tiff_lzw")
+    exif = Image.Exif()
+    exif[ExifTags.Base.Make], exif[ExifTags.Base.Orientation] = "a camera", 6
+    Image.fromarray(PIXELS[0, 0]).save("turned.jpg", exif=exif, optimize=True)
+    Image.fromarray(PIXELS[0, 0] % 4).convert("P").save("turned.png", exif=exif, transparency=1, bits=2)
     Path("list").write_text("a.png 0\na.jpg 1\na.bmp 2\n")
     Path("windows").write_text("# 0\na.png\n3\n6\n6\n2\n1 0.9 0 0 4 4\n0 0.1 1 1 5 5\n")
     Path("parts").write_text("part.h5\n")
@@ -87,6 +92,13 @@ def resume(name: str) -> Callable[[], object]:
     return lambda: ((solver := caffe.get_solver("solver")).restore(name), solver.step(1))
 
 
+def load_turned() -> None:
+    for name in "turned.jpg", "turned.png":
+        caffe.io.load_image(name)
+        images.read_size(Path(name))
+        images.read_image(Path(name))
+
+
 def step_solver() -> None:
     caffe.get_solver("solver", iter_size=1, test_iter=1, snapshot=0).step(2)  # more of these is only more work
 
@@ -102,6 +114,7 @@ READERS: dict[str, tuple[list[str], Callable[[], object]]] = {
     "mean": (["mean"], train("lmdb")),
     "lmdb": (["db/data.mdb"], train("lmdb")),
     "deep-pictures": (["deep.png", "deep.tif"], lambda: [caffe.io.load_image(f"deep.{end}") for end in ("png", "tif")]),
+    "picture-metadata": (["turned.jpg", "turned.png"], load_turned),
     "record": (["record"], train_on_record),
     "idx": (["a-images-idx3-ubyte", "a-labels-idx1-ubyte.gz"], train("idx")),
     "images": (["list", "list", "a.png", "a.jpg", "a.bmp"], train("images")),

@@ -1,8 +1,9 @@
 """What a target is, and what most of them share."""
 
-import contextlib
+import functools
 import io
 import random
+import shutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -32,22 +33,26 @@ class Target(NamedTuple):
                 self.case(random.Random(seed))
             except caffe.CaffeError:
                 return False
+            finally:
+                for folder in "replaced", "out":  # or each case would find more old files to step over
+                    shutil.rmtree(folder, ignore_errors=True)
         return True
 
 
-def reader(write: Callable[[], object], names: list[str], read: Callable[[], object]) -> Target:
-    """Each case damages one of the named files, and reads."""
+def reader(write: Callable[[], object], names: list[str], *reads: Callable[[], object]) -> Target:
+    """Each case damages one of the named files, and reads in one of the ways."""
 
     def prepare() -> None:
         write()
-        read()
+        for read in reads:
+            read()
 
     def case(rng: random.Random) -> None:
         path = Path(rng.choice(names))
         clean = path.read_bytes()
         try:
             path.write_bytes(mutate_file(path.name, clean, rng))
-            read()
+            rng.choice(reads)()
         finally:
             path.write_bytes(clean)
 
@@ -71,6 +76,15 @@ def write_pictures(*names: str) -> None:
 
 
 def command(line: str) -> None:
-    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(message := io.StringIO()):
-        if cli.main(line.split()):
+    """As in a shell, `< FILE` at the end is its standard input."""
+    words, _, source = line.partition(" < ")
+    stdin = io.TextIOWrapper(io.BytesIO(Path(source).read_bytes() if source else b""), errors="surrogateescape")
+    with mock.patch.multiple(
+        "sys", stdin=stdin, stdout=io.TextIOWrapper(io.BytesIO()), stderr=(message := io.StringIO())
+    ):
+        if cli.main(words.split()):
             raise caffe.CaffeError(message.getvalue())
+
+
+def commands(*lines: str) -> list[Callable[[], None]]:
+    return [functools.partial(command, line) for line in lines]

@@ -31,6 +31,7 @@ ENDINGS = [
     "[conv] filters=6 [implicit_add] filters=6 [shortcut] from=-2 [yolo] classes=1 num=1 anchors=3,3",
     "[conv] filters=2 [dropout] [l2norm] [avgpool] [softmax] [cost]",
 ]
+CFGS = [CFG, *(f"{START} {ending}" for ending in ENDINGS)]
 
 
 def write_project() -> None:
@@ -65,8 +66,7 @@ def known_keys() -> list[str]:
 KEYS = known_keys()
 
 
-def train_with_random_keys(rng: random.Random) -> None:
-    cfg = rng.choice([CFG, *(f"{START} {ending}" for ending in ENDINGS)])
+def write_with_random_keys(cfg: str, rng: random.Random) -> None:
     sections = [section.split() for section in re.split(r"\s(?=\[)", cfg)]
     if rng.random() < 0.3:
         sections.insert(rng.randrange(1, len(sections)), [f"[{rng.choice(list(SECTIONS))}]"])
@@ -74,6 +74,10 @@ def train_with_random_keys(rng: random.Random) -> None:
         value = ",".join(map(str, rng.choices(NUMBERS + FRACTIONS, k=rng.choice([1, 1, 1, 2]))))
         rng.choice([sections[0], sections[-1], rng.choice(sections)]).insert(1, f"{rng.choice(KEYS)}={value}")
     Path("c.cfg").write_text("\n".join(line for section in sections for line in section))
+
+
+def train_with_random_keys(rng: random.Random) -> None:
+    write_with_random_keys(cfg := rng.choice(CFGS), rng)
     command("classifier train pets.data c.cfg" if "[cost]" in cfg else "detector train a.data c.cfg")
 
 

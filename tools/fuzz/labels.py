@@ -10,10 +10,12 @@ import pycaffe_lite as caffe
 from pycaffe_lite.data import masks
 from pycaffe_lite.data.coco import CocoSet, Location
 from pycaffe_lite.data.databases import open_database, write_database
+from pycaffe_lite.data.records import raw_record
 from pycaffe_lite.finetuning import data_files
 from pycaffe_lite.finetuning.datasets import read_data_set
 from pycaffe_lite.finetuning.record import Record, read_record, trained_pictures
 from pycaffe_lite.finetuning.reports import write_history
+from pycaffe_lite.proto import caffe_pb2
 from tools.fuzz.cases import PIXELS, command, reader, write_pictures, write_texts
 
 OBJECT = {"image_id": 1, "category_id": 3, "bbox": [1, 1, 4, 3.5], "area": 9, "iscrowd": 0}
@@ -41,6 +43,12 @@ TEXTS = {
     "xml.list": "a.png voc/Annotations/a.xml\n",
     "json.list": "a.png one.json\n",
     "txt.list": "a.png one.txt\n",
+    "boxes.data": "classes = 2\ntrain = boxes\nvalid = boxes\nnames = folder/classes.txt\ndifficult = boxes\n",
+    "boxes": "folder/a.png\n",
+    "folder/classes.txt": "cat\ndog\n",
+    "folder/a.txt": "1 0.5 0.5 0.4 0.3\n",
+    "lists/classes.txt": "cat\ndog\n",
+    "lists/train.txt": "../a.png 0\n../a.jpg 1\n",
     "names": "cat 1 Cat\n3 2 Dog\n",
     "pairs": "a.png grey.png\na.jpg grey.png\n",
     "texts": "a.png 1 2 0\na.jpg 2 2 1\n",
@@ -57,25 +65,28 @@ layer { name: "offsets" type: "InnerProduct" bottom: "data" top: "offsets" inner
 layer { name: "scores" type: "InnerProduct" bottom: "data" top: "scores" inner_product_param { num_output: 48 } }
 layer { name: "loss" type: "MultiBoxLoss" bottom: ["offsets", "scores", "priors", "label"] top: "loss"
   multibox_loss_param { num_classes: 3 code_type: CENTER_SIZE } }"""
+TEXT_RECORD = raw_record(PIXELS[0], 1) + caffe_pb2.DatumLabels(label=[2, 0]).SerializeToString()
 FEEDS = {
     "dense": 'type: "DenseImageData" dense_image_data_param { source: "pairs" batch_size: 2 crop_width: 4'
     " crop_height: 4 }",
     "deeplab": 'type: "ImageSegData" image_data_param { source: "pairs" batch_size: 2 label_type: PIXEL }'
     " transform_param { crop_size: 7 mirror: true scale_factors: [0.5, 2] }",
     "text": 'type: "TextImageData" image_data_param { source: "texts" batch_size: 2 } transform_param { scale: 2 }',
+    "text-db": 'type: "TextData" data_param { source: "db" batch_size: 2 } transform_param { crop_size: 4 }',
     "varied": 'type: "AugmentedData" augmented_data_param { source: "a.json" batch_size: 2 height: 8 width: 8'
     " jitter: 0.2 zoom: 1.5 mosaic: true }",
 }
 
 
 def write_project() -> None:
-    write_pictures("a.png", "a.jpg", "voc/JPEGImages/a.png", "yolo/images/a.png")
+    write_pictures("a.png", "a.jpg", "voc/JPEGImages/a.png", "yolo/images/a.png", "folder/a.png")
     Image.fromarray(PIXELS[0, 0] % 3).save("grey.png")
     nets = {f"{name}.prototxt": f'layer {{ name: "a" top: ["data", "label"] {feed} }}' for name, feed in FEEDS.items()}
     write_texts(TEXTS | nets | {"ssd.prototxt": SSD})
     command("create_label_map names map")
     command("convert_annoset . xml.list db --label_map_file map")
     Path("a.annotated").write_bytes(open_database(Path("db")).read(0, 1)[0][1])
+    Path("text").write_bytes(TEXT_RECORD)
     row = {"iteration": 2, "epoch": 0.5, "loss": 1.5, "accuracy": 0.5}
     Record({"data": "a"}, ["a.png"], 2, False, row, [(1, 2.0), (2, 1.5)], [row]).save(Path())
 
@@ -116,6 +127,14 @@ def feed(name: str) -> Callable[[], object]:
     return lambda: caffe.Net(f"{name}.prototxt", caffe.TRAIN).forward()
 
 
+def feed_texts() -> None:
+    """The record that may be damaged comes first and last."""
+    for order in 1, -1:
+        records = zip([b"0", b"1"], [Path("text").read_bytes(), TEXT_RECORD][::order])
+        write_database("db", records, overwrite=True)
+        feed("text-db")()
+
+
 def go_on_with_record() -> None:
     trained_pictures(".")
     if (record := read_record(Path())) and record.iteration:
@@ -134,7 +153,13 @@ READERS: dict[str, tuple[list[str], Callable[[], object]]] = {
     "dense-images": (["dense.prototxt", "dense.prototxt", "pairs", "grey.png"], feed("dense")),
     "deeplab-images": (["deeplab.prototxt", "deeplab.prototxt", "pairs"], feed("deeplab")),
     "text-images": (["text.prototxt", "texts"], feed("text")),
+    "text-database": (["text", "text", "text-db.prototxt"], feed_texts),
     "varied-images": (["varied.prototxt", "varied.prototxt", "a.json"], feed("varied")),
     "finetune-record": (["finetune.json"], go_on_with_record),
 }
 TARGETS = {name: reader(write_project, names, read) for name, (names, read) in READERS.items()}
+TARGETS["data-sets"] = reader(
+    write_project,
+    ["boxes.data", "boxes", "folder/classes.txt", "folder/a.txt", "folder/a.png", "lists/train.txt"],
+    lambda: [rewrite(source)() for source in ("lists", "boxes.data", "folder")],
+)

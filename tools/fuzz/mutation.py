@@ -4,9 +4,11 @@ import copy
 import json
 import random
 import re
+import zlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import onnx
 import yaml
 from google.protobuf import text_format
@@ -34,9 +36,34 @@ def mutate_file(name: str, content: bytes, rng: random.Random) -> bytes:
                 return str(mutate_message(text_format.Parse(content, caffe_pb2.NetParameter()), rng)).encode()
             case "onnx":
                 return mutate_message(onnx.ModelProto.FromString(content), rng).SerializeToString()
+            case "png":
+                return _with_right_checksums(overwrite(content, rng))
+            case "tif" | "mdb" | "weights" | "bin" | "pkl":
+                return overwrite(content, rng)
+            case "caffemodel":
+                return mutate_message(caffe_pb2.NetParameter.FromString(content), rng).SerializePartialToString()
+            case "solverstate":
+                return mutate_message(caffe_pb2.SolverState.FromString(content), rng).SerializePartialToString()
             case "annotated":
                 return mutate_message(caffe_pb2.AnnotatedDatum.FromString(content), rng).SerializeToString()
     return mutate(content, rng)
+
+
+def _with_right_checksums(png: bytes) -> bytes:
+    data, start = bytearray(png), 8
+    while (end := start + 8 + int.from_bytes(data[start : start + 4])) + 4 <= len(data):
+        data[end : end + 4] = zlib.crc32(data[start + 4 : end]).to_bytes(4)
+        start = end + 4
+    return bytes(data)
+
+
+def overwrite(content: bytes, rng: random.Random) -> bytes:
+    """Leaves everything in its place, and spends little on the zeros that pad a file."""
+    data, used = bytearray(content), np.flatnonzero(np.frombuffer(content, np.uint8))
+    for _ in range(rng.choice([1, 1, 2, 4])):
+        at = (used[rng.randrange(len(used))] if len(used) else 0) + rng.choice([0, 0, 0, -1, 1, 2, 3])
+        data[at % len(data)] = rng.choice([0, 1, 2, 3, 4, 8, 16, 127, 128, 255, rng.randrange(256)])
+    return bytes(data)
 
 
 def mutate(content: bytes, rng: random.Random) -> bytes:

@@ -42,7 +42,7 @@ def random_attributes(schema: onnx.defs.OpSchema, rng: random.Random) -> list[on
     return attributes
 
 
-def random_operator(rng: random.Random) -> None:
+def random_operator(rng: random.Random) -> caffe.Net:
     kind, opset = rng.choice(sorted(filter(onnx.defs.has, READERS))), rng.choice([9, 11, 13, 18, 21])
     while not onnx.defs.has(kind, opset):
         opset += 1
@@ -67,6 +67,7 @@ def random_operator(rng: random.Random) -> None:
     for name in net.inputs:
         net.blobs[name].data.flat = rng.choices(rng.choice([[0, 1], FRACTIONS, NUMBERS]), k=7)
     net.forward()
+    return net
 
 
 TARGETS = {

@@ -1,9 +1,30 @@
 """Every target, by name."""
 
-from tools.fuzz import caffe_files, darknet, detectron, labels, layers, models, onnx_graphs
+from tools.fuzz import (
+    caffe_files,
+    darknet,
+    darknet_commands,
+    detectron,
+    exports,
+    labels,
+    layers,
+    models,
+    ncnn_graphs,
+    onnx_graphs,
+    outputs,
+)
 
-TARGETS = {
-    name: target
-    for module in (caffe_files, darknet, detectron, labels, layers, models, onnx_graphs)
-    for name, target in module.TARGETS.items()
-}
+MODULES = (
+    caffe_files,
+    darknet,
+    darknet_commands,
+    detectron,
+    exports,
+    labels,
+    layers,
+    models,
+    ncnn_graphs,
+    onnx_graphs,
+    outputs,
+)
+TARGETS = {name: target for module in MODULES for name, target in module.TARGETS.items()}
