@@ -12,6 +12,7 @@ from pycaffe_lite.solvers.training_log import FIXED_COLUMNS, TrainingLog
 WIDTH, HEIGHT = 1000, 700
 LEFT, TOP, RIGHT, BOTTOM = 80, 60, WIDTH - 70, HEIGHT - 60
 DIVISIONS = 10
+LOSS_RANGE = 1e-30, 1e30  # of what the axis follows
 BLUE, RED, GRID = "#1f5fbf", "#d02020", "#dddddd"
 LABEL_GAP = 45  # pixels between the scores that are written out
 
@@ -23,8 +24,8 @@ class _Axes(NamedTuple):
     most: float
 
     def place(self, iteration: float, value: float) -> tuple[float, float]:
-        """A value that is too large lies on the top edge."""
-        x, y = min(1, iteration / self.iterations), min(1, max(0, value / self.most))
+        """A value that is out of range lies on the edge."""
+        x, y = min(1, max(0, iteration / self.iterations)), min(1, max(0, value / self.most))
         return LEFT + x * (RIGHT - LEFT), BOTTOM - y * (BOTTOM - TOP)
 
 
@@ -40,7 +41,8 @@ def _latest(points: Curve) -> Curve:
 
 def _loss_limit(losses: Curve) -> float:
     """A round number above all but the first few, which can be a thousand times the rest."""
-    usual = 1.5 * float(np.quantile([loss for _, loss in losses] or [0], 0.8)) or 1
+    sizes = np.clip([loss for _, loss in losses if loss > 0], *LOSS_RANGE)
+    usual = 1.5 * float(np.quantile(sizes, 0.8)) if len(sizes) else 1
     unit = 10 ** math.floor(math.log10(usual))
     return unit * next(step for step in (1, 2, 3, 5, 10) if step * unit >= usual)
 

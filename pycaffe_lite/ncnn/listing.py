@@ -79,6 +79,7 @@ class Listing:
 
     def end(self, results: Sequence[str], is_output: Sequence[bool]) -> None:
         """Names the layer's results. One that no new line made is only another name for its blob."""
+        self.require(len(results) >= len(self.node.top), "ncnn has only its first top")
         for blob, result, wanted in zip(self.node.top, results, is_output):
             if result not in self.shapes:
                 self.shapes[result] = self.visible(blob.shape)

@@ -121,7 +121,7 @@ def crop(graph: Graph, line: Line) -> None:
     keys = [CROP_KEYS[letter] for letter in AXIS_LETTERS[rank]]
     offsets, sizes, margins = ([line.whole(key) for key in column] for column in zip(*keys))
     if len(line.inputs) > 1:
-        graph.same("Crop", crop_param={"axis": 1, "offset": offsets})
+        graph.finish("Crop", line.inputs[:2], crop_param={"axis": 1, "offset": offsets})
         return
     ends = []
     for letter, offset, size, margin in zip(AXIS_LETTERS[rank], offsets, sizes, margins):

@@ -96,7 +96,7 @@ def pad(out: Listing, layer: Pad) -> str:
     is_inner = all([axis] in out.groups[-3:] for axis, pads in enumerate(layer.pads) if any(pads))
     out.require(is_inner, "ncnn pads only the last three axes, and not the batch")
     out.require(param.mode <= param.REFLECT, "ncnn lacks its mode")
-    *_, depth, height, width = (0, 0), (0, 0), *(layer.pads[group[0]] for group in out.groups)
+    *_, depth, height, width = *[(0, 0)] * 3, *(layer.pads[group[0]] for group in out.groups)
     settings = dict(zip((0, 1, 2, 3, 4, 5, 7, 8), [*height, *width, param.mode, param.value, *depth]))
     return out.add("Padding", x, settings)
 
@@ -126,7 +126,7 @@ def dynamic_reshape(out: Listing, layer: Layer) -> str:
 
 @writes("Permute Transpose")
 def permute(out: Listing, layer: Permute) -> str:
-    shape = out.sample(out.old, needs_first_axis=layer.order[0] != 0)
+    shape = out.sample(out.old, needs_first_axis=any(layer.order[:1]))
     skipped = len(out.old) - len(shape)
     return out.permute(out.sources[0], shape, [axis - skipped for axis in layer.order[skipped:]])
 

@@ -56,7 +56,9 @@ class Graph:
         def add(*inputs: Blob | ArrayLike, outputs: int | None = None, **attributes: Any) -> str | list[str]:
             results = [self.names.fresh(f"{self.scope}/{operator}") for _ in range(outputs or 1)]
             operands = [each if isinstance(each, str) else self.constant(each) for each in inputs]
-            self.nodes.append(helper.make_node(operator, operands, results, results[0], **attributes))
+            # An empty list, such as a scalar's axes, has no type in ONNX, and is the default.
+            given = {name: value for name, value in attributes.items() if not isinstance(value, list) or value}
+            self.nodes.append(helper.make_node(operator, operands, results, results[0], **given))
             return results if outputs else results[0]
 
         return add
@@ -64,7 +66,8 @@ class Graph:
     def constant(self, value: Blob | ArrayLike, dtype: type[np.generic] | None = None) -> str:
         """Without a `dtype`, whole numbers become int64, and others float32."""
         array = value.read() if isinstance(value, Blob) else np.asarray(value)
-        dtype = dtype or (np.int64 if array.dtype.kind in "iu" or not array.size else np.float32)
+        is_whole = not isinstance(value, Blob) and (array.dtype.kind in "iu" or not array.size)
+        dtype = dtype or (np.int64 if is_whole else np.float32)
         name = self.names.fresh(value.name if isinstance(value, Blob) else f"{self.scope}/constant")
         self.constants.append(numpy_helper.from_array(array.astype(dtype), name))
         return name

@@ -39,7 +39,6 @@ def _pool(
 @writes("Pooling")
 def pooling(g: Graph, node: Node[Pooling], x: str) -> str:
     layer = node.layer
-    layer.require(len(node.top) == 1, "its second top has no ONNX form.")
     param, image, output = layer.param.pooling_param, node.bottom[0].shape[2:], node.top[0].shape[2:]
     inside = output
     if layer.method == MAX and not param.keep_last_window:  # a window past the image gives 0

@@ -64,10 +64,12 @@ def _to_onnx(net: Net, open_batch: bool, order: Sequence[str]) -> onnx.ModelProt
             with node.layer:
                 node.layer.require(node.layer.type in WRITERS, "this type has no ONNX form.")
                 results = WRITERS[node.layer.type](graph, node, *(values[blob] for blob in node.bottom))
+                results = [results] if isinstance(results, str) else results
+                node.layer.require(len(results) >= len(node.top), "only its first top has an ONNX form.")
         except CaffeError as error:
             refusals.append(f"{error.where}: {error.message}")
             results = [""] * len(node.top)
-        for blob, value in zip(node.top, [results] if isinstance(results, str) else results):
+        for blob, value in zip(node.top, results):
             takes_name = last_writers[blob.name] is node and blob.name not in net.inputs
             if takes_name and blob in graph.grids and node.layer.type not in ("FakeQuantize", "Split"):
                 value = on_grid(graph, value, graph.grids[blob])

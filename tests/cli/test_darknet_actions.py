@@ -161,6 +161,13 @@ def test_training_tests_every_map_epochs_and_leaves_its_scores_in_the_chart_and_
     assert axes.lines[0].get_label() == "test mAP@0.50"
 
 
+@pytest.mark.parametrize(("loss", "row"), [(-2, chart.BOTTOM), (5e-324, chart.BOTTOM), (1.7e308, chart.TOP)])
+def test_a_loss_out_of_the_charts_range_lies_on_its_edge(loss, row):
+    page = Image.open(io.BytesIO(chart.draw_chart(TrainingLog([], [], [(0, loss), (9, loss)], []), "", 9)))
+    red, _, blue = page.getpixel((chart.WIDTH // 2, row))
+    assert blue > red + 99
+
+
 def test_the_chart_draws_the_run_that_went_on():
     """It went back from iteration 90 to 0."""
     scores = [{"NumIters": i, "mAP": score} for i, score in [(10, 0.1), (90, 0.1), (10, 0.8), (90, 0.8)]]

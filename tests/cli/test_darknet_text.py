@@ -55,3 +55,11 @@ def test_a_text_that_the_net_cannot_read_is_refused(capsys, text, words, message
     Path("text").write_text(text, encoding="utf-8")
     train("[gru]", 1, *words, status=1)
     assert message in capsys.readouterr().err
+
+
+def test_tokens_are_written_as_their_file_has_them(capsysbinary):
+    train("[gru]", 1)
+    word = b"caf\xe9\x0c!"  # Latin-1, with a form feed
+    Path("tokens").write_bytes((word + b"\n") * 128)
+    assert main(["rnn", "generate", *TRAINED, "-seed", "a", "-len", "2", "-tokens", "tokens"]) == 0
+    assert capsysbinary.readouterr().out == (word + b" ") * 3 + b"\n"

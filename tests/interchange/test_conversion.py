@@ -41,6 +41,29 @@ def test_onnx_runtime_gives_a_layers_values_at_another_batch(case):
     assert_close(on_onnx_runtime(net, inputs)[0], forward(net, inputs)["y"], 2e-5)
 
 
+@pytest.mark.parametrize("suffix", [".onnx", ".param"])
+def test_a_top_that_a_format_lacks_is_refused(suffix):
+    pytest.importorskip("onnxruntime")
+    text = inputs_text(x=IMAGE) + layer_text("norm", "BN", "x", "y mean", "bn_param { bn_mode: INFERENCE }")
+    with pytest.raises(caffe.CaffeError, match="only its first top"):
+        caffe.convert(trained(text), output=f"net{suffix}")
+
+
+@pytest.mark.parametrize("suffix", [".onnx", ".param", ".prototxt"])
+@pytest.mark.parametrize(("kind", "shape"), [("Permute", []), ("Reduce", []), ("Pad", [1])])
+def test_a_layer_on_a_single_number_is_converted(kind, shape, suffix):
+    pytest.importorskip("onnxruntime")
+    number = layer_text("number", "Parameter", "", settings=f"parameter_param {{ shape {{ dim: {shape} }} }}")
+    text = inputs_text(x=(1, 2)) + number + layer_text("y", kind, "number")
+    assert caffe.convert(trained(text + layer_text("z", "ReLU", "x")), output=f"net{suffix}").difference == 0
+
+
+def test_an_empty_constant_stays_a_float_in_onnx():
+    text = inputs_text(x=(2,)) + layer_text("none", "Parameter", "", settings="parameter_param { shape { dim: 0 } }")
+    net = trained(text + layer_text("y", "Concat", "x none", settings="concat_param { axis: 0 }"))
+    assert on_onnx_runtime(net, {"x": np.float32([3, 4])})[0].tolist() == [3, 4]
+
+
 def test_pooling_rounds_up_in_onnx():
     net = one_layer("Pooling", "pooling_param { kernel_size: 3 stride: 2 pad: 1 }", (1, 1, 112, 112))
     assert on_onnx_runtime(net, new_inputs(net, 1))[0].shape == (1, 1, 57, 57)

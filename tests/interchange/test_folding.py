@@ -62,6 +62,12 @@ def test_outputs_on_another_axis_are_not_folded(product):
     assert folded_types(product_then(product, ("Scale", ""))) == [product[0], "Scale"]
 
 
+def test_a_layer_that_also_gives_its_statistics_is_not_folded():
+    text = inputs_text(x=IMAGE) + layer_text("h", "Convolution", "x", settings=CONVOLUTION % "")
+    net = trained(text + layer_text("y", "BN", "h", "y mean", "bn_param { bn_mode: INFERENCE }"))
+    assert folded_types(net) == ["Convolution", "BN"]
+
+
 def test_folding_leaves_a_layer_that_shared_the_weights_as_it_was():
     shared = CONVOLUTION % "" + ' param { name: "w" } param { name: "b" }'
     text = inputs_text(x=IMAGE) + "".join(layer_text(name, "Convolution", "x", settings=shared) for name in "ab")

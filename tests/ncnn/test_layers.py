@@ -320,6 +320,7 @@ SHAPES = [
     Case("Crop 0=1 1=2 2=1 3=3 4=-233 5=9 7=1 8=1", lambda x: x[1:3, 2:-1, 1:4]),
     Case("Crop 3=-233 4=-233 5=-233 13=1 14=1", lambda x: x[:, 1:2], [VOLUME]),
     Case("Crop 0=1 1=2 2=1", lambda x, _: x[1:3, 2:5, 1:5], [IMAGE, (2, 3, 4)]),
+    Case("Crop 0=2", lambda x, *_: x[:2, :3, 2:6], [IMAGE, (2, 3, 4), (2,)]),
     Case('Crop 19="1,-(0w,1w)" 20="1h,0" 21="0,2"', lambda x, _: x[1:3, :, 5:], [IMAGE, (3, 2)]),
     Case("Padding 0=1 3=2 4=2 7=1 8=2", lambda x: np.pad(x, [(1, 2), (1, 0), (0, 2)], "reflect")),
     Case("Padding 1=1 2=2 4=1", lambda x: np.pad(x, [(0, 0), (0, 1), (2, 0)], "edge")),

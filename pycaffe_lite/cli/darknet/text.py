@@ -51,7 +51,8 @@ def _primed(args: argparse.Namespace, model: Builder) -> tuple[TextReader, np.nd
 def generate(args: argparse.Namespace) -> None:
     model, rng = _model(args), np.random.default_rng(args.srand)
     if args.tokens:
-        words = [f"{word} ".encode() for word in read_text(args.tokens).splitlines()]
+        lines = read_text(args.tokens).removesuffix("\n").split("\n")
+        words = [f"{word} ".encode(errors="surrogateescape") for word in lines]
     else:
         words = [bytes([value]) for value in range(256)]
     if len(words) < symbol_count(model):

@@ -32,7 +32,7 @@ def fold_batchnorm(net: Net, only_quantized: bool = False) -> Net:
         sources = [makers.pop(blob, None) for blob in node.bottom]  # once read, a top cannot be changed
         if part is None:
             continue
-        if node.layer.is_channel_affine and sources[0]:
+        if node.layer.is_channel_affine and sources[0] and len(node.top) == 1:
             layer, target = makers[node.top[0]] = sources[0]
             _fold(layer, target, *_gain_and_bias(node.layer))
             target.param.top[:] = part.param.top
