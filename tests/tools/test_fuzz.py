@@ -11,9 +11,13 @@ from tools.fuzz.bounds import checked_bounds
 from tools.fuzz.targets import TARGETS
 
 EXTRAS = {"coco": "faster_coco_eval", "video-mp4": "av"}
+SAMPLE = [
+    "net", "darknet", "darknet-valid", "pkl", "coco", "ssd", "usage", "video-mp4", "onnx-quantised", "ncnn-layers",
+    "write-ncnn", "detection-files", "finetune-classifier",
+]  # fmt: skip
 
 
-@pytest.mark.parametrize("name", ["net", "darknet", "pkl", "coco", "ssd", "usage", "video-mp4", "onnx-quantised"])
+@pytest.mark.parametrize("name", SAMPLE)
 def test_some_cases_are_accepted_and_some_refused(name, tmp_path, monkeypatch):
     if name in EXTRAS:
         pytest.importorskip(EXTRAS[name])

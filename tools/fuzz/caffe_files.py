@@ -16,6 +16,7 @@ from pycaffe_lite.data import images
 from pycaffe_lite.data.databases import write_database
 from pycaffe_lite.data.records import raw_record
 from pycaffe_lite.formats.blobs import write_blob_file
+from pycaffe_lite.formats.upgrade_weights import upgraded_weights
 from pycaffe_lite.solvers import training_log
 from pycaffe_lite.support.log import GlogFormatter, logger
 from tools.fuzz.cases import PIXELS, reader, write_pictures
@@ -120,6 +121,7 @@ READERS: dict[str, tuple[list[str], Callable[[], object]]] = {
     "images": (["list", "list", "a.png", "a.jpg", "a.bmp"], train("images")),
     "hdf5": (["parts", "part.h5"], train("hdf5")),
     "windows": (["windows"], train("windows")),
+    "upgrade": (["run_iter_2.caffemodel"], lambda: upgraded_weights("run_iter_2.caffemodel")),
     "log": (["log"], lambda: training_log.read_log("log")),
 }
 TARGETS = {name: reader(write_project, names, read) for name, (names, read) in READERS.items()}

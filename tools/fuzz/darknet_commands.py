@@ -1,5 +1,6 @@
 """Darknet's commands other than training on pictures, and the files that they write."""
 
+import re
 from pathlib import Path
 
 from pycaffe_lite.darknet.submissions import FORMS
@@ -27,10 +28,22 @@ def write_project() -> None:
     command("classifier train pets.data c.cfg")
 
 
+def write_stopped_run() -> None:
+    darknet.write_project()
+    longer = Path("a.cfg").read_text().replace("max_batches=1", "max_batches=2")
+    write_texts({"on.cfg": longer, "on.data": "classes = 1\ntrain = pictures\nbackup = out\n"})
+
+
 def write_text_project() -> None:
     write_texts({"r.cfg": RNN.replace(" ", "\n"), "tokens": "1 2 3 11 0 4\n", "words": "\n".join("abcdefghijkl")})
     Path("text").write_bytes(bytes([1, 2, 10, 3, 9, 4]))
     command("rnn train r.cfg -file text -backup .")
+
+
+def train_on_tokens() -> None:
+    cfg = re.sub(rb"max_batches=.*", b"max_batches=1", Path("r.cfg").read_bytes())  # more is only more work
+    Path("short.cfg").write_bytes(cfg)
+    command("rnn train short.cfg r_final.weights -clear -file tokens -tokenized -backup out")
 
 
 DETECTOR = "a.cfg a_final.weights"
@@ -59,11 +72,16 @@ TARGETS = {
             *(f"classifier {action} scored.data c.cfg c_final.weights < pets" for action in ("valid", "predict"))
         ),
     ),
+    "darknet-state": reader(
+        write_stopped_run,
+        ["a_last.solverstate", "a_last.solverstate", "a_last.weights"],
+        *commands("detector train on.data on.cfg a_last.weights"),
+    ),
     "darknet-rnn": reader(
         write_text_project,
         ["r.cfg", "r.cfg", "r.cfg", "r_final.weights", "tokens", "words", "text"],
+        train_on_tokens,
         *commands(
-            "rnn train r.cfg r_final.weights -clear -file tokens -tokenized -backup out",
             "rnn generate r.cfg r_final.weights -len 3 -srand 1 -tokens words",
             "rnn valid r.cfg r_final.weights < text",
         ),

@@ -9,23 +9,48 @@ import numpy as np
 
 import pycaffe_lite as caffe
 from pycaffe_lite import net_spec
+from pycaffe_lite.formats.prototxt import parse_net
 from pycaffe_lite.interchange.builder import NetBuilder
 from pycaffe_lite.interchange.rewrites.stock_rewrites import REWRITES
 from pycaffe_lite.layers.registry import layer_classes
 from pycaffe_lite.ncnn import writer as ncnn_writer
 from pycaffe_lite.onnx import writer as onnx_writer
 from pycaffe_lite.proto import caffe_pb2
-from tools.fuzz import darknet
+from tools.fuzz import darknet, models
 from tools.fuzz.cases import generator
-from tools.fuzz.mutation import FRACTIONS, randomize
+from tools.fuzz.layers import layer
+from tools.fuzz.mutation import FRACTIONS, NUMBERS, mutate_message, randomize
 from tools.fuzz.ncnn_graphs import random_line
 from tools.fuzz.onnx_graphs import random_operator
 
-TRIES = 20  # for settings that a layer accepts
+TRIES = 60  # for settings that a layer accepts
+SMALL = 0, 1, 1, 1, 2, 2, 3
 MOST_VALUES = 10_000  # in a blob
 KINDS = {"onnx": onnx_writer.WRITERS, "param": ncnn_writer.WRITERS, "prototxt": REWRITES}
-PRODUCTS = "Convolution", "Convolution", "InnerProduct", "Deconvolution"
-BETWEEN_PRODUCTS = "ReLU", "BatchNorm", "Scale", "Pooling", "Eltwise", "Concat", "Flatten", "Softmax", "Clip", "Sigmoid"
+PRODUCTS = "Convolution", "Convolution", "InnerProduct"
+BETWEEN_PRODUCTS = (
+    "Deconvolution", "ReLU", "BatchNorm", "Scale", "Pooling", "Eltwise", "Concat", "Flatten", "Softmax", "Clip",
+    "Swish", "Slice", "Pad", "Upsample", "Permute", "ArgMax",
+)  # fmt: skip
+
+
+def inputs(**shapes: list[int]) -> str:
+    return "".join(f'input: "{name}" input_shape {{ dim: {shape} }} ' for name, shape in shapes.items())
+
+
+# Nets whose layers must agree too closely to be wired at random.
+WIRED = [
+    models.SSD,
+    inputs(scores=[1, 2, 2, 2], offsets=[1, 4, 2, 2], info=[1, 3])
+    + layer("Proposal", "scores offsets info", "proposal_param { ratio: 1 scale: 1 feat_stride: 1 min_size: 0 }")
+    + layer("ROIPooling", "offsets Proposal", "roi_pooling_param { pooled_h: 2 pooled_w: 2 }"),
+    *(
+        inputs(x=[3, 1, 2], marks=[3, 1]) + layer(kind, "x marks", "recurrent_param { num_output: 2 }")
+        for kind in ("LSTM", "GRU", "RNN")
+    ),
+    inputs(x=[1, 3]) + layer("Embed", "x", "embed_param { num_output: 2 input_dim: 3 }"),
+    inputs(x=[1, 2, 4, 4], grid=[1, 3, 3, 2]) + layer("GridSample", "x grid", "grid_sample_param {}"),
+]
 
 
 def add_layer(builder: NetBuilder, kind: str, rng: random.Random) -> None:
@@ -34,16 +59,18 @@ def add_layer(builder: NetBuilder, kind: str, rng: random.Random) -> None:
     for _ in range(TRIES):
         bottoms = [blobs[-1], *rng.choices(blobs, k=4)][: rng.randint(cls.bottoms[0], min(cls.bottoms[1], 5))]
         tops = [f"{name}_{i}" for i in range(rng.randint(cls.tops[0], min(cls.tops[1], max(2, cls.tops[0]))))]
-        layer = caffe_pb2.LayerParameter(name=name, type=kind, bottom=bottoms, top=tops)
+        param = caffe_pb2.LayerParameter(name=name, type=kind, bottom=bottoms, top=tops)
         for stem in net_spec.SETTINGS.get(kind, ()):
-            randomize(getattr(layer, f"{stem}_param"), rng)
+            randomize(getattr(param, f"{stem}_param"), rng, rng.choice([NUMBERS, SMALL, SMALL]))
+        if not param.IsInitialized():
+            continue
         with contextlib.suppress(caffe.CaffeError):
-            builder.append(layer)
+            builder.append(param)
             return
 
 
-def random_net(kinds: Iterable[str], rng: random.Random) -> caffe.Net:
-    builder, shape = NetBuilder(), rng.choices([1, 2, 2, 3, 4, 6], k=rng.choice([1, 2, 3, 4, 4, 4, 4, 5]))
+def random_net(kinds: Iterable[str], axes: int, rng: random.Random) -> caffe.Net:
+    builder, shape = NetBuilder(), rng.choices([1, 2, 2, 3, 4, 6], k=axes)
     builder.add_named("Input", "x", [], ["x"], input_param={"shape": [{"dim": shape}]})
     for kind in kinds:
         add_layer(builder, kind, rng)
@@ -60,14 +87,21 @@ def with_weights(net: caffe.Net, rng: random.Random) -> caffe.Net:
 
 
 def export(net: caffe.Net, suffix: str, rng: random.Random) -> None:
-    outputs = [rng.choice(list(net.blobs))] if rng.random() < 0.1 else None
+    outputs = [rng.choice([*net.blobs][-2:])] if rng.random() < 0.05 else None
     half, folds = suffix == "param" and rng.random() < 0.2, rng.random() < 0.3
     caffe.convert(net, output=f"out/a.{suffix}", half=half, fold_batchnorm=folds, outputs=outputs)
 
 
 def export_layers(suffix: str, rng: random.Random) -> None:
     kinds = rng.choices(sorted(set(KINDS[suffix]) - {"Input"}), k=rng.choice([1, 1, 2, 3]))
-    export(with_weights(random_net(kinds, rng), rng), suffix, rng)
+    export(with_weights(random_net(kinds, rng.choice([1, 2, 2, 3, 3, 4, 4, 4, 4, 4, 4, 5]), rng), rng), suffix, rng)
+
+
+def changed_net(rng: random.Random) -> caffe.Net:
+    param = parse_net(rng.choice(WIRED))
+    settings = [value for each in param.layer for field, value in each.ListFields() if field.name.endswith("_param")]
+    mutate_message(rng.choice([*settings, settings[-1]]), rng)
+    return caffe.Net(parse_net(str(param)), caffe_pb2.TEST)
 
 
 def random_cfg(rng: random.Random) -> caffe.Net:
@@ -80,8 +114,8 @@ def export_loaded(load: Callable[[random.Random], caffe.Net], rng: random.Random
 
 
 def quantise(rng: random.Random) -> None:
-    kinds = [rng.choice(PRODUCTS), *rng.choices(PRODUCTS + BETWEEN_PRODUCTS, k=rng.randrange(4))]
-    net = with_weights(random_net(kinds, rng), rng)
+    kinds = [rng.choice(PRODUCTS), *rng.choices([*PRODUCTS, *BETWEEN_PRODUCTS], k=rng.randrange(4))]
+    net = with_weights(random_net(kinds, rng.choice([3, 4, 4, 4, 4, 5]), rng), rng)
     values = rng.choice([[0, 0.3, 1.7], [-2, 0.3, 1.7], rng.choices(FRACTIONS, k=2)])
     samples = np.resize(rng.choices(values, k=11), (rng.randint(1, 3), *net.blobs["x"].shape[1:]))
     quantised = caffe.quantize(net, samples, tolerance=rng.choice([0.01, 9, 9]), symmetric=rng.random() < 0.5)
@@ -92,6 +126,7 @@ TARGETS = {
     "write-onnx": generator(functools.partial(export_layers, "onnx")),
     "write-ncnn": generator(functools.partial(export_layers, "param")),
     "write-caffe": generator(functools.partial(export_layers, "prototxt")),
+    "convert-caffe": generator(functools.partial(export_loaded, changed_net)),
     "convert-onnx": generator(functools.partial(export_loaded, random_operator)),
     "convert-ncnn": generator(functools.partial(export_loaded, random_line)),
     "convert-darknet": generator(functools.partial(export_loaded, random_cfg)),

@@ -39,6 +39,21 @@ CLASSIFIER = 'input: "data" input_dim: [1, 3, 6, 6]' + BODY[: BODY.index('layer 
 DETECTOR = """input: "data" input_dim: [1, 3, 6, 6]
 layer { name: "head" type: "Convolution" bottom: "data" top: "head"
   convolution_param { num_output: 7 kernel_size: 3 } }"""
+SSD = """# usage: {"scale": [0.001]}
+input: "data" input_dim: [1, 3, 6, 6]
+layer { name: "map" type: "Convolution" bottom: "data" top: "map" convolution_param { num_output: 4 kernel_size: 5 } }
+layer { name: "a" type: "Convolution" bottom: "map" top: "a" convolution_param { num_output: 4 kernel_size: 1 } }
+layer { name: "b" type: "Convolution" bottom: "map" top: "b" convolution_param { num_output: 3 kernel_size: 1 } }
+layer { name: "turn_a" type: "Permute" bottom: "a" top: "c" permute_param { order: [0, 2, 3, 1] } }
+layer { name: "turn_b" type: "Permute" bottom: "b" top: "d" permute_param { order: [0, 2, 3, 1] } }
+layer { name: "offsets" type: "Flatten" bottom: "c" top: "offsets" }
+layer { name: "logits" type: "Flatten" bottom: "d" top: "logits" }
+layer { name: "rows" type: "Reshape" bottom: "logits" top: "rows" reshape_param { shape { dim: [0, -1, 3] } } }
+layer { name: "chances" type: "Softmax" bottom: "rows" top: "chances" softmax_param { axis: 2 } }
+layer { name: "scores" type: "Flatten" bottom: "chances" top: "scores" }
+layer { name: "priors" type: "PriorBox" bottom: ["map", "data"] top: "priors" prior_box_param { min_size: 2 } }
+layer { name: "found" type: "DetectionOutput" bottom: ["offsets", "scores", "priors"] top: "found"
+  detection_output_param { num_classes: 3 code_type: CENTER_SIZE keep_top_k: 9 nms_param { top_k: 9 } } }"""
 USAGE = {
     "size": [6, 6], "resize": [7, 8], "fit": "cover", "rgb": True, "mean": [1, 2, 3], "scale": [0.01],
     "labels": ["a", "b", "c"], "head": "scores", "classes": 3, "background": 0,
@@ -68,6 +83,10 @@ def write_project() -> None:
         write_onnx(net, f"{name}.onnx")
     write_ncnn(caffe.load("."), Path("b.param"))
     Path("b.param.json").write_text(json.dumps(USAGE))
+
+
+def write_int8() -> None:
+    write_ncnn(caffe.quantize(trained(CLASSIFIER), PIXELS / 255, tolerance=9, symmetric=True), "a.param")
 
 
 def predict(*files: str) -> Callable[[], object]:
@@ -117,6 +136,7 @@ def copy_video(name: str) -> Callable[[], object]:
 
 TARGETS = {
     "ncnn": reader(write_project, ["a.param", "a.param", "a.bin"], lambda: caffe.load("a.param", "a.bin").forward()),
+    "ncnn-int8": reader(write_int8, ["a.param", "a.param", "a.bin"], lambda: caffe.load("a.param", "a.bin").forward()),
     "onnx": reader(write_project, ["a.onnx"], lambda: caffe.load("a.onnx").forward()),
     "usage": Target(write_project, random_usage),
     "ncnn-usage": reader(write_project, ["b.param.json"], predict("b.param", "b.bin")),

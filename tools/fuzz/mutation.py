@@ -36,6 +36,8 @@ def mutate_file(name: str, content: bytes, rng: random.Random) -> bytes:
                 return str(mutate_message(text_format.Parse(content, caffe_pb2.NetParameter()), rng)).encode()
             case "onnx":
                 return mutate_message(onnx.ModelProto.FromString(content), rng).SerializeToString()
+            case "cfg" | "param":
+                return mutate_settings(content, rng)
             case "png":
                 return _with_right_checksums(overwrite(content, rng))
             case "tif" | "mdb" | "weights" | "bin" | "pkl":
@@ -55,6 +57,19 @@ def _with_right_checksums(png: bytes) -> bytes:
         data[end : end + 4] = zlib.crc32(data[start + 4 : end]).to_bytes(4)
         start = end + 4
     return bytes(data)
+
+
+def mutate_settings(content: bytes, rng: random.Random) -> bytes:
+    """Changes, drops or copies a few words of the form key=value."""
+    parts = re.split(rb"(\S+=\S+)", content)  # every second part is one
+    settings = parts[1::2]
+    for place in rng.choices(range(1, len(parts), 2), k=rng.choice([1, 1, 2, 3])):
+        key, way = settings[place // 2].partition(b"=")[0], rng.random()
+        if way < 0.7:
+            parts[place] = key + b"=" + str(rng.choice(NUMBERS * 2 + FRACTIONS)).encode()
+        else:
+            parts[place] = rng.choice(settings) if way < 0.85 else b""
+    return b"".join(parts)
 
 
 def overwrite(content: bytes, rng: random.Random) -> bytes:
@@ -107,10 +122,12 @@ def _is_list(message: Message, field: FieldDescriptor) -> bool:
     return hasattr(getattr(message, field.name), "extend")
 
 
-def _add_value(message: Message, field: FieldDescriptor, rng: random.Random, words: Sequence[str]) -> None:
+def _add_value(
+    message: Message, field: FieldDescriptor, rng: random.Random, words: Sequence[str], numbers: Sequence[int] = NUMBERS
+) -> None:
     held = getattr(message, field.name)
     if field.message_type:
-        randomize(held.add() if _is_list(message, field) else held, rng)
+        randomize(held.add() if _is_list(message, field) else held, rng, numbers)
         return
     choices: dict[int, Sequence[object]] = {
         field.TYPE_FLOAT: FRACTIONS,
@@ -119,19 +136,19 @@ def _add_value(message: Message, field: FieldDescriptor, rng: random.Random, wor
         field.TYPE_BYTES: [b"", b"\xff" * 4, bytes(8)],
         field.TYPE_ENUM: list(field.enum_type.values_by_number) if field.enum_type else [],
     }
-    value = rng.choice(choices.get(field.type, NUMBERS))
+    value = rng.choice(choices.get(field.type, numbers))
     try:
         held.append(value) if _is_list(message, field) else setattr(message, field.name, value)
     except ValueError:  # out of the field's range
         return
 
 
-def randomize(message: Message, rng: random.Random) -> None:
+def randomize(message: Message, rng: random.Random, numbers: Sequence[int] = NUMBERS) -> None:
     fraction = rng.choice([0.1, 0.3, 0.6])
     for field in message.DESCRIPTOR.fields:
         if rng.random() < (0.9 if field.name in ("num_output", "kernel_size", "shape", "dim") else fraction):
             for _ in range(rng.choice([1, 1, 1, 2, 3, 4]) if _is_list(message, field) else 1):
-                _add_value(message, field, rng, WORDS)
+                _add_value(message, field, rng, WORDS, numbers)
 
 
 def _values(message: Message) -> Iterator[object]:
