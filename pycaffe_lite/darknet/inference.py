@@ -1,6 +1,7 @@
 """What a Darknet net needs of pictures, and turning its heads' outputs into boxes."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from google.protobuf import text_format
@@ -60,6 +61,14 @@ def darknet_usage(model: Builder) -> Usage:
     return usage
 
 
+class _Candidates(NamedTuple):
+    """The boxes whose confidence is above a threshold."""
+
+    corners: np.ndarray  # (4, count)
+    confidences: np.ndarray
+    probabilities: np.ndarray  # (classes, count)
+
+
 class BoxFinder:
     """Turns the heads' outputs into a picture's boxes."""
 
@@ -78,36 +87,48 @@ class BoxFinder:
         last.require(kind != "diounms" or last.real("beta_nms", 0.6) == 0.6, "beta_nms must be 0.6.", "beta_nms")
         self.overlap = boxes.iou if kind == "default" else boxes.distance_iou
 
-    def _candidates(self, name: str, image: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """A head's centres and sizes (4, ...), confidences (...) and class probabilities (..., classes)."""
-        output, section = self.net.blobs[name].read()[image : image + 1], self.sections[name]
-        if head := self.heads.get(name):
-            output = head.by_anchor(output)
-            cells = output[0].swapaxes(0, 1)  # a view: few cells' classes will be read
-            confidence = cells[head.objectness] * (1 - cells[1:8:2].mean(0) if head.param.gaussian else 1)
-            found = head.boxes(output, self.input.shape[2:])[:, 0]
-            if head.param.gaussian:
-                found[:2] += YOLO_POINTS[section.choice("yolo_point", "center", list(YOLO_POINTS))] * found[2:]
-            return found, confidence, cells[head.objectness + 1 :].transpose(1, 2, 3, 0)
+    def _anchor_candidates(self, name: str, image: int, threshold: float) -> _Candidates | None:
+        """Few places pass the threshold, so only those are decoded."""
+        head = self.heads[name]
+        cells = head.by_anchor(self.net.blobs[name].read())[image].swapaxes(0, 1)
+        confidence = cells[head.objectness]
+        if head.param.gaussian:
+            confidence = confidence * (1 - cells[1:8:2].mean(0))
+        anchors, rows, columns = places = np.nonzero(finite_results(confidence) > threshold)
+        if not len(anchors):
+            return None
+        values = cells[:, anchors, rows, columns]
+        found = head.boxes(values, np.array(places), cells.shape[2:], self.input.shape[2:])
+        if head.param.gaussian:
+            point = self.sections[name].choice("yolo_point", "center", list(YOLO_POINTS))
+            found[:2] += YOLO_POINTS[point] * found[2:]
+        return _Candidates(boxes.from_centers(found[:2], found[2:]), confidence[places], values[head.objectness + 1 :])
+
+    def _grid_candidates(self, name: str, image: int, threshold: float) -> _Candidates:
+        """Of a [detection] section."""
+        section = self.sections[name]
         side, count = section.size("side", 7), section.size("num", 1)
         ends = [side**2 * self.classes, side**2 * (self.classes + count)]
-        probabilities, confidence, found = np.split(output[0], ends)
-        found = found.reshape(-1, 4).T
-        centres = (found[:2] + np.divmod(np.arange(len(confidence)) // count, side)[::-1]) / side
+        probabilities, confidence, found = np.split(self.net.blobs[name].read()[image], ends)
+        likely = np.flatnonzero(finite_results(confidence) > threshold)
+        found, cells = found.reshape(-1, 4)[likely].T, likely // count
+        centres = (found[:2] + np.divmod(cells, side)[::-1]) / side
         sizes = np.square(found[2:]) if section.flag("sqrt") else found[2:]
-        return np.concatenate([centres, sizes]), confidence, probabilities.reshape(side**2, -1).repeat(count, 0)
+        corners = boxes.from_centers(centres, sizes.astype(float))
+        return _Candidates(corners, confidence[likely], probabilities.reshape(side**2, -1)[cells].T)
 
-    def _likely(self, picture: Shape, threshold: float, image: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Above the threshold: corners (4, count) in fractions of the picture, confidences, and classes' scores."""
-        corners, confidences, scores = [], [], []
-        for found, confidence, probabilities in (self._candidates(name, image) for name in self.sections):
-            likely = finite_results(confidence) > threshold
-            corners.append(boxes.from_centers(found[:2, likely], found[2:, likely]))
-            confidences.append(confidence[likely])
-            scores.append(probabilities[likely].T * confidence[likely])
+    def _likely(self, picture: Shape, threshold: float, image: int) -> _Candidates:
+        """Of all heads, with corners in fractions of the picture."""
+        parts = [_Candidates(*(np.empty(shape, np.float32) for shape in ((4, 0), 0, (self.classes, 0))))]
+        for name in self.sections:
+            decode = self._anchor_candidates if name in self.heads else self._grid_candidates
+            if part := decode(name, image, threshold):
+                parts.append(part)
+        corners, confidences, probabilities = (np.concatenate(each, axis=-1) for each in zip(*parts))
         size = self.input.shape[2:]
-        filled = np.tile(np.divide(fitted_size(picture, size, self.fit), size)[::-1], 2)[:, None]
-        return (np.hstack(corners) - (1 - filled) / 2) / filled, np.hstack(confidences), np.hstack(scores)
+        height, width = fitted_size(picture, size, self.fit)
+        filled = np.array([[width / size[1]], [height / size[0]]] * 2)
+        return _Candidates((corners - (1 - filled) / 2) / filled, confidences, probabilities)
 
     def find(
         self, picture: Shape, threshold: float, image: int = 0, most_iou: float = NMS_THRESHOLD, by_pixels: bool = False
@@ -116,7 +137,8 @@ class BoxFinder:
 
         Suppression measures distances in those fractions too, unless it goes `by_pixels`.
         """
-        sides, _, score = self._likely(picture, threshold, image)
+        sides, confidences, probabilities = self._likely(picture, threshold, image)
+        score = probabilities * confidences
         if not score.size:
             return np.empty((0, 6))
         measured = sides * np.tile(picture[::-1], 2)[:, None] if by_pixels else sides

@@ -47,14 +47,17 @@ class Head:
         """The width and height of every anchor, masked or not, as fractions of the image."""
         return self.anchors / np.array((grid if self.param.region else input_size)[::-1], np.float32)
 
-    def boxes(self, output: np.ndarray, input_size: tuple[int, ...]) -> np.ndarray:
-        """x, y, width and height as fractions of the image: (4, images, anchors, rows, columns), from `by_anchor`."""
-        rows, columns = output.shape[3:]
-        x, y, *sizes = np.moveaxis(output[:, :, : self.objectness : self.objectness // 4], 2, 0)
-        anchors = self.anchor_sizes((rows, columns), input_size)[self.mask].T[:, None, :, None, None]
-        factors = 4 * np.square(sizes) if self.param.new_coords else np.exp(np.minimum(sizes, 30))
-        xs, ys = np.arange(columns, dtype=np.float32), np.arange(rows, dtype=np.float32)[:, None]
-        return np.stack([(x + xs) / columns, (y + ys) / rows, *factors * anchors])
+    def boxes(
+        self, values: np.ndarray, places: np.ndarray, grid: tuple[int, ...], input_size: tuple[int, ...]
+    ) -> np.ndarray:
+        """x, y, width and height as fractions of the image: (4, count).
+
+        Each box has a column of `values`, with its entries, and one of `places`, with its anchor, row and column.
+        """
+        coded = values[: self.objectness : self.objectness // 4]
+        centres = (coded[:2] + places[:0:-1].astype(np.float32)) / np.array(grid[::-1], np.float32)[:, None]
+        factors = 4 * np.square(coded[2:]) if self.param.new_coords else np.exp(np.minimum(coded[2:], 30))
+        return np.concatenate([centres, factors * self.anchor_sizes(grid, input_size)[self.mask][places[0]].T])
 
 
 class HeadLayer(Layer):
