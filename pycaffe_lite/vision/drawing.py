@@ -1,6 +1,7 @@
 """Drawing what a net found on its picture."""
 
 import colorsys
+import functools
 import math
 from typing import NotRequired, TypedDict, cast
 
@@ -50,16 +51,24 @@ def draw_boxes(image: Image.Image, findings: list[Finding]) -> Image.Image:
 
 def tint(image: Image.Image, classes: np.ndarray, masks: np.ndarray) -> Image.Image:
     """Mixes each mask's pixels with its class's colour."""
-    colours = np.array(image)
+    colours = image.copy()
     for index, mask in zip(classes[::-1], masks[::-1]):  # the best on top
-        colours[mask] = _colour(index)
-    return Image.blend(image, Image.fromarray(colours), 0.5)
+        rows, columns = np.flatnonzero(mask.any(1)).tolist(), np.flatnonzero(mask.any(0)).tolist()
+        if rows:
+            stencil = Image.fromarray(mask[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1])
+            colours.paste(_colour(index), (columns[0], rows[0]), stencil)
+    return Image.blend(image, colours, 0.5)
 
 
 def _canvas(picture: Image.Image) -> tuple[Image.Image, int, ImageFont.FreeTypeFont]:
     zoom = math.ceil(SMALLEST_SIDE / max(picture.size))
     picture = picture.resize((zoom * picture.width, zoom * picture.height), Image.Resampling.NEAREST)
-    return picture, zoom, cast("ImageFont.FreeTypeFont", ImageFont.load_default(max(13, min(picture.size) // 40)))
+    return picture, zoom, _font(max(13, min(picture.size) // 40))
+
+
+@functools.lru_cache(16)
+def _font(size: int) -> ImageFont.FreeTypeFont:
+    return cast("ImageFont.FreeTypeFont", ImageFont.load_default(size))
 
 
 def _caption(finding: Finding) -> str:

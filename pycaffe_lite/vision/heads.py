@@ -18,6 +18,7 @@ RANKED_COLUMNS = 6  # ncnn's rows have no picture
 ULTRALYTICS_NMS_THRESHOLD = 0.7
 ULTRALYTICS_MOST_BOXES = 300
 MOST_SCORE = 1.1  # a quantised head may round a score of 1 up
+STRIP_PIXELS = 1 << 17  # of a mask at a time, so that their floats stay in the cache
 
 
 class Found(NamedTuple):
@@ -233,8 +234,11 @@ def _masks_in_boxes(logits: np.ndarray, extent: np.ndarray, corners: np.ndarray,
         left, top, right, bottom = np.ceil(box.clip(0, 1) * (picture[::-1] * 2)).astype(int)
         across = (np.arange(left, right) + 0.5) / picture[1]
         down = (np.arange(top, bottom) + 0.5) / picture[0]
-        values = _blend_rows(values.T, (across - extent[0]) / (extent[2] - extent[0])).T
-        mask[top:bottom, left:right] = _blend_rows(values, (down - extent[1]) / (extent[3] - extent[1])) > 0
+        wide = _blend_rows(values.T, (across - extent[0]) / (extent[2] - extent[0])).T.copy()
+        fractions, inside = (down - extent[1]) / (extent[3] - extent[1]), mask[top:bottom, left:right]
+        step = 1 + STRIP_PIXELS // picture[1]
+        for row in range(0, len(inside), step):
+            inside[row : row + step] = _blend_rows(wide, fractions[row : row + step]) > 0
     return masks
 
 

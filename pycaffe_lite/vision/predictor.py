@@ -123,7 +123,7 @@ class Predictor:
         if self.labels and (last := classes.max(initial=0)) >= len(self.labels):
             message = f"it has {len(self.labels)} names, and the model found class {last}."
             raise CaffeError(message, where=self._labels_source)
-        labels = [self.labels[index] if self.labels else str(index) for index in classes]
+        labels = [self.labels[index] if self.labels else str(index) for index in classes.tolist()]
         return Result(picture.source, picture.size, classes, scores, labels, found.boxes, found.masks)
 
 

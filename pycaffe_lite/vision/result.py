@@ -89,5 +89,7 @@ class Result:
 
 def _run_lengths(mask: np.ndarray) -> list[int]:
     """COCO's uncompressed form: down each column in turn, and starting with a run that is outside the mask."""
-    changes = np.flatnonzero(np.diff(mask.ravel("F"), prepend=False))
+    before = np.vstack([np.append(False, mask[-1, :-1]), mask[:-1]])  # quicker than transposing the mask
+    rows, columns = np.divmod(np.flatnonzero(mask != before), mask.shape[1])
+    changes = np.sort(columns * len(mask) + rows)
     return np.diff(changes, prepend=0, append=mask.size).tolist()

@@ -8,7 +8,7 @@ import numpy as np
 
 from pycaffe_lite.detectron.config import read_config
 from pycaffe_lite.detectron.inference import ObjectFinder, Prepared
-from pycaffe_lite.errors import CaffeError
+from pycaffe_lite.support.finite import finite_results
 from pycaffe_lite.support.paths import PathLike
 from pycaffe_lite.tensor import Shape
 from pycaffe_lite.vision.heads import Found, best_boxes, choose_head
@@ -50,11 +50,8 @@ class NetRunner:
         for picture in batch:
             self._spare.put(picture.values)
         self.net._run_forward(0, len(self.net.layers) - 1)  # `forward` would copy each output into NCHW order
-        output = model.output.read()
-        if not np.isfinite(output).all():
-            where = "" if isinstance(batch[0].source, np.ndarray) else batch[0].source
-            hint = "Check --mean and --scale. Otherwise its weights are damaged, or diverged."
-            raise CaffeError("the net's results are not finite.", where=where, hint=hint)
+        where = "" if isinstance(batch[0].source, np.ndarray) else batch[0].source
+        output = finite_results(model.output.read(), where, "Check --mean and --scale.")
         return [self.head.find(output, number, picture.size, threshold) for number, picture in enumerate(batch)]
 
 
