@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pycaffe_lite.data import boxes
-from pycaffe_lite.data.precision import average_precision, first_finds
+from pycaffe_lite.data.precision import average_precision, first_finds, split_by_class
 
 SCORING_THRESHOLD = 0.005
 
@@ -63,12 +63,13 @@ class Ranking:
     def __init__(self, rows: np.ndarray, labels: np.ndarray) -> None:
         self.rows, self.labels = rows[np.argsort(-rows[:, 1], kind="stable")], labels
 
-    def of_class(self, label: int) -> "Ranking":
-        return Ranking(self.rows[self.rows[:, 0] == label], self.labels[self.labels == label])
+    def by_class(self, classes: int) -> list["Ranking"]:
+        rows = split_by_class(self.rows, self.rows[:, 0], classes)
+        return list(map(Ranking, rows, split_by_class(self.labels, self.labels, classes)))
 
     def average_precisions(self, classes: int, points: int = 0) -> np.ndarray:
         """As in Darknet, a class that no picture shows scores 0."""
-        parts = map(self.of_class, range(classes))
+        parts = self.by_class(classes)
         return np.array([average_precision(part.rows[:, 2] > 0, len(part.labels), points) for part in parts])
 
     def counts(self, threshold: float) -> Counts:

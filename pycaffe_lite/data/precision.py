@@ -6,6 +6,12 @@ from collections.abc import Callable
 import numpy as np
 
 
+def split_by_class(rows: np.ndarray, labels: np.ndarray, classes: int) -> list[np.ndarray]:
+    """Each class's rows, in their order."""
+    ends = np.bincount(labels.astype(int), minlength=classes).cumsum()
+    return np.split(rows[np.argsort(labels, kind="stable")], ends[:-1])
+
+
 def first_finds(nearest: np.ndarray, is_close: np.ndarray) -> np.ndarray:
     """Which detections are hits: of those that are close to their `nearest` object, the first for each object."""
     is_hit, close = np.zeros(len(nearest), bool), np.flatnonzero(is_close)

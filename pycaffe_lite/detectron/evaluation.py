@@ -1,14 +1,15 @@
 """Running a trained model over a data set, and scoring it by COCO's rules."""
 
 import json
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
 
-from pycaffe_lite.data.coco import CocoSet, Picture
+from pycaffe_lite.data.coco import CocoSet, Id, JsonObject, Picture
 from pycaffe_lite.data.coco_scores import Annotations, score_coco, scoring_library
 from pycaffe_lite.data.images import read_image
-from pycaffe_lite.data.masks import RunLengths, encode, rectangle, run_lengths
+from pycaffe_lite.data.masks import RunLengths, area, encode, rectangle, run_lengths
 from pycaffe_lite.data.prefetch import parallel_map
 from pycaffe_lite.detectron.checkpoints import output_folder
 from pycaffe_lite.detectron.classes import class_numbers
@@ -19,6 +20,7 @@ from pycaffe_lite.support import ranks
 from pycaffe_lite.support.log import logger
 
 MASK_PREFIX = "mask "
+_Places = defaultdict[int, defaultdict[int, list[int]]]  # the numbers of the rows found, by class and then by picture
 
 
 class _Found(NamedTuple):
@@ -39,9 +41,10 @@ def evaluate(finder: ObjectFinder, dataset: CocoSet) -> dict[str, float]:
     found = _find_all(finder, dataset)
     if ranks.rank:
         return {}
-    content = _by_class(found, numbers) | {"cfg": config.to_yaml(tagged=True)}
+    places = _places(found)
+    content = _tables(found, places, numbers) | {"cfg": config.to_yaml(tagged=True)}
     write_pickle(folder / "detections.pkl", content, keep_old=True)
-    boxes, masks = _results(dataset, found, numbers)
+    boxes, masks = _results(dataset, found, places, numbers)
     for name, results in ({"bbox": boxes} | ({"segmentations": masks} if finder.has_masks else {})).items():
         write_file(folder / f"{name}_{dataset.name}_results.json", json.dumps(results).encode(), keep_old=True)
     logger.info(f"Wrote {len(boxes)} detections to {folder}")
@@ -65,26 +68,42 @@ def _find_all(finder: ObjectFinder, dataset: CocoSet) -> list[_Found]:
     return [by_rank[i % ranks.size][i // ranks.size] for i in range(len(dataset.pictures))]
 
 
-def _by_class(found: list[_Found], numbers: np.ndarray) -> dict[str, object]:
-    """Detectron's tables, with a list for each class, and in that an entry for each picture."""
-    return {
-        "all_boxes": [[rows[rows[:, 5] == number, :5] if number else [] for rows, _ in found] for number in numbers],
-        "all_segms": [[[mask for row, mask in zip(*each) if row[5] == number] for each in found] for number in numbers],
-        "all_keyps": [[[] for _ in found] for _ in numbers],
-    }
+def _places(found: list[_Found]) -> _Places:
+    places: _Places = defaultdict(lambda: defaultdict(list))
+    for picture, each in enumerate(found):
+        for row, number in enumerate(each.rows[:, 5].astype(int).tolist()):
+            places[number][picture].append(row)
+    return places
 
 
-def _results(dataset: CocoSet, found: list[_Found], numbers: np.ndarray) -> tuple[Annotations, Annotations]:
+def _tables(found: list[_Found], places: _Places, numbers: np.ndarray) -> dict[str, object]:
+    """Detectron's, with a list for each class, and in that an entry for each picture."""
+    all_boxes, all_masks, no_boxes = [], [], found[0].rows[:0, :5]
+    for number in numbers.tolist():
+        boxes: list[object] = [no_boxes if number else []] * len(found)
+        masks: list[list[RunLengths]] = [[]] * len(found)
+        for picture, rows in places[number].items():
+            each = found[picture]
+            boxes[picture], masks[picture] = each.rows[rows, :5], [each.masks[row] for row in rows if each.masks]
+        all_boxes.append(boxes)
+        all_masks.append(masks)
+    return {"all_boxes": all_boxes, "all_segms": all_masks, "all_keyps": [[[]] * len(found)] * len(numbers)}
+
+
+def _results(
+    dataset: CocoSet, found: list[_Found], places: _Places, numbers: np.ndarray
+) -> tuple[Annotations, Annotations]:
     """The boxes and the masks in COCO's form, by category."""
     boxes, masks = Annotations(), Annotations()
-    for category, number in zip(dataset.category_ids, numbers[1:]):
-        for picture, each in zip(dataset.pictures, found):
-            for i in np.flatnonzero(each.rows[:, 5] == number):
-                x1, y1, x2, y2, score, _ = each.rows[i].tolist()
-                result = {"image_id": picture.id, "category_id": category, "score": score}
+    for category, number in zip(dataset.category_ids, numbers[1:].tolist()):
+        for picture, rows in places[number].items():
+            each = found[picture]
+            for row in rows:
+                x1, y1, x2, y2, score, _ = each.rows[row].tolist()
+                result = {"image_id": dataset.pictures[picture].id, "category_id": category, "score": score}
                 boxes.append({**result, "bbox": [x1, y1, x2 - x1 + 1, y2 - y1 + 1]})
                 if each.masks:
-                    masks.append({**result, "segmentation": each.masks[i]})
+                    masks.append({**result, "segmentation": each.masks[row]})
     return boxes, masks
 
 
@@ -98,19 +117,29 @@ def _true_masks(dataset: CocoSet) -> Annotations:
     return truths
 
 
+def _area(item: JsonObject) -> float:
+    """A true object states its own."""
+    if "area" in item:
+        return item["area"]
+    if "bbox" in item:
+        return item["bbox"][2] * item["bbox"][3]
+    return area(item["segmentation"], item["segmentation"]["size"])
+
+
 def _score(
     dataset: CocoSet, truths: Annotations, results: Annotations, kind: str, prefix: str = ""
 ) -> dict[str, float]:
     images = {picture.id: number for number, picture in enumerate(dataset.pictures, 1)}
-    categories = {key: number for number, key in enumerate(dataset.category_ids, 1)}
+    by_category: dict[Id, tuple[Annotations, Annotations]] = {key: ([], []) for key in dataset.category_ids}
+    for each in truths:
+        by_category[each["category_id"]][0].append(each)
+    for each in results:
+        by_category[each["category_id"]][1].append(each)
 
     def renumbered(items: Annotations) -> Annotations:
-        return [
-            item | {"image_id": images[item["image_id"]], "category_id": categories[item["category_id"]]}
-            for item in items
-        ]
+        return [item | {"image_id": images[item["image_id"]], "area": _area(item)} for item in items]
 
-    metrics, by_class = score_coco(len(images), len(categories), renumbered(truths), renumbered(results), kind)
+    metrics, by_class = score_coco(((renumbered(true), renumbered(own)) for true, own in by_category.values()), kind)
     for name, precisions in zip(dataset.classes, np.moveaxis(by_class, 2, 0)):
         if precisions.min() >= 0:  # it has a true object
             logger.info(f"{name}: {prefix}AP {precisions.mean():.4f}, AP50 {precisions[0].mean():.4f}")

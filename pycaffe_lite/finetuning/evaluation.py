@@ -40,7 +40,8 @@ def evaluate(
             raise CaffeError("its pictures have no boxes to find.", where=data)
     predictor = _named_predictor(functools.partial(Predictor, model, weights, **options), labelled, model)
     logger.info(f"Scoring {len(examples)} {f'{split} ' if len(labelled.splits) > 1 else ''}pictures of {data}")
-    if seen := len(trained_pictures(model).intersection(each.path.resolve() for each in examples)):
+    trained = trained_pictures(model)
+    if trained and (seen := len(trained.intersection(each.path.resolve() for each in examples))):
         logger.warning(f"{model} was trained on {seen} of these pictures, so its scores are too high.")
     return score(predictor, examples, labelled.names)
 
@@ -48,7 +49,8 @@ def evaluate(
 def score(predictor: Predictor, examples: list[Example], names: list[str]) -> Scores:
     """The predictor's classes are matched to `names` by their labels."""
     threshold, predictor.threshold = predictor.threshold, min(predictor.threshold, SCORING_THRESHOLD)
-    stream = predictor.stream(_still(each.path) for each in examples)
+    paths = [each.path for each in examples]
+    stream = predictor.stream(map(_still, paths) if any(map(is_video, paths)) else paths)  # a list is read in chunks
     try:
         with tqdm(stream, "Scoring", len(examples), leave=False, unit="picture", disable=None) as results:
             if predictor.task == "classify":

@@ -2,14 +2,15 @@
 
 import dataclasses
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from pycaffe_lite.darknet.scoring import hit_overlaps
-from pycaffe_lite.data.coco_scores import score_coco
+from pycaffe_lite.data.coco_scores import Annotations, score_coco
 from pycaffe_lite.data.crop_sampling import coverage
 from pycaffe_lite.data.labelled import Example
+from pycaffe_lite.data.precision import split_by_class
 from pycaffe_lite.data.yolo_labels import rows_of
 from pycaffe_lite.vision.result import Result
 
@@ -64,18 +65,18 @@ def score_boxes(results: Iterable[Result], examples: list[Example], names: list[
     truths, found = [], []
     true, shown, right = np.zeros((3, len(names)), int)
     for image, (result, example) in enumerate(zip(results, examples), 1):
-        assert result.boxes is not None
+        corners = result.boxes
+        assert corners is not None
         pixels, classes = np.array(result.size[::-1] * 2), np.array([numbers.get(name, -1) for name in result.labels])
-        rows = np.column_stack([classes, result.scores, result.boxes / pixels])[classes >= 0][:MOST_BOXES]
-        found += [_as_coco(image, row[0], row[2:] * pixels) | {"score": float(row[1])} for row in rows]
-        for label, box, is_difficult in zip(example.classes, example.boxes, example.difficult):
-            truths.append(_as_coco(image, label, box * pixels) | {"iscrowd": int(is_difficult)})
+        rows = np.column_stack([classes, result.scores, corners / pixels])[classes >= 0][:MOST_BOXES]
+        found.append(_table(image, rows[:, 0], rows[:, 1], rows[:, 2:] * pixels))
+        truths.append(_table(image, example.classes, example.difficult, example.boxes * pixels))
         rows = rows[rows[:, 1] >= threshold]
         is_hit = hit_overlaps(rows, rows_of(example), LEAST_IOU) > 0
         np.add.at(true, example.classes[~example.difficult], 1)
         np.add.at(shown, rows[is_hit | ~_on_difficult(rows, example), 0].astype(int), 1)
         np.add.at(right, rows[is_hit, 0].astype(int), 1)
-    coco, precisions = score_coco(len(examples), len(names), truths, found)
+    coco, precisions = score_coco(zip(_by_class(truths, len(names), "iscrowd"), _by_class(found, len(names), "score")))
     by_class: dict[str, ClassScores] = {
         name: {
             "boxes": int(true[i]),
@@ -92,10 +93,20 @@ def score_boxes(results: Iterable[Result], examples: list[Example], names: list[
     return Scores(len(examples), metrics, by_class, threshold=threshold)
 
 
-def _as_coco(image: int, label: float, corners: np.ndarray) -> dict[str, object]:
-    left, top, right, bottom = corners.tolist()
-    box = [left, top, right - left, bottom - top]
-    return {"image_id": image, "category_id": int(label) + 1, "bbox": box, "area": box[2] * box[3]}
+def _table(image: int, classes: np.ndarray, values: np.ndarray, corners: np.ndarray) -> np.ndarray:
+    """Rows of a class, the picture's number, a value, and COCO's left, top, width and height."""
+    sizes = corners[:, 2:] - corners[:, :2]
+    return np.column_stack([classes, np.full(len(classes), image), values, corners[:, :2], sizes])
+
+
+def _by_class(tables: list[np.ndarray], classes: int, key: str) -> Iterator[Annotations]:
+    """With the values under `key`. A box takes far more memory in this form, so each class's are made in its turn."""
+    rows, kind = np.concatenate(tables), float if key == "score" else int
+    for own in split_by_class(rows[:, 1:], rows[:, 0], classes):
+        yield [
+            {"image_id": int(image), key: kind(value), "bbox": box, "area": box[2] * box[3]}
+            for image, value, *box in own.tolist()
+        ]
 
 
 def _on_difficult(rows: np.ndarray, example: Example) -> np.ndarray:

@@ -55,8 +55,8 @@ def print_map(args: argparse.Namespace) -> None:
     ranking = DetectorTest(project).ranking(trained_weights(args))
     precisions, total = ranking.average_precisions(len(project.names), args.points), ranking.counts(least)
     print(f" detections_count = {len(ranking.rows)}, unique_truth_count = {len(ranking.labels)}  ")
-    for label, (name, precision) in enumerate(zip(project.names, precisions)):
-        hits, false_alarms, *_ = ranking.of_class(label).counts(least)
+    for label, (name, precision, part) in enumerate(zip(project.names, precisions, ranking.by_class(len(precisions)))):
+        hits, false_alarms, *_ = part.counts(least)
         print(f"class_id = {label}, name = {name}, ap = {precision:.2%}   \t (TP = {hits}, FP = {false_alarms}) ")
     start, mean, title = f" for conf_thresh = {least:.2f},", precisions.mean(), f"mAP@{args.iou_thresh:.2f}"
     print(f"\n{start} precision = {total.precision:.2f}, recall = {total.recall:.2f}, F1-score = {total.f1:.2f} ")
