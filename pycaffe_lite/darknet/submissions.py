@@ -1,8 +1,9 @@
 """The files of `detector valid`, in the forms that the benchmarks' own scripts read."""
 
+import itertools
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,27 +30,27 @@ class Boxes(NamedTuple):
         return zip(self.rows[:, 0].astype(int).tolist(), self.rows[:, 1].tolist(), corners.tolist())
 
 
-Files = dict[str, list[str]]  # the lines of each
+Files = Mapping[str, Iterable[str]]  # the lines of each. There may be millions, so they are made as they are written.
 
 
-def _numbers(*values: float) -> str:
-    return " ".join(f"{value:f}" for value in values)
+def _numbers(values: list[float], separator: str = " ") -> str:
+    return separator.join(["%f"] * len(values)) % tuple(values)
 
 
-def _json_file(name: str, records: Iterator[dict[str, object]]) -> Files:
-    return {f"{name}.json": ["[", ",\n".join(map(json.dumps, records)), "]"]}
-
-
-def _rounded(values: list[float]) -> list[float]:
-    return [round(value, 6) for value in values]
+def _json_array(records: Iterable[str]) -> Iterator[str]:
+    yield "["
+    for record, following in itertools.pairwise(itertools.chain(records, [""])):
+        yield f"{record}," if following else record
+    yield "]"
 
 
 def _voc(pictures: list[Boxes], names: list[str], out: str) -> Files:
     paths = [(out or "comp4_det_test_") + re.sub(r"[/\\]", "_", name) + ".txt" for name in names]
-    files: Files = {path: [] for path in paths}
+    files: dict[str, list[str]] = {path: [] for path in paths}
     for picture in pictures:
+        stem = picture.path.stem
         for label, score, box in picture.in_pixels(first=1):
-            files[paths[label]].append(f"{picture.path.stem} {_numbers(score, *box)}")
+            files[paths[label]].append(f"{stem} {_numbers([score, *box])}")
     return files
 
 
@@ -61,45 +62,44 @@ def _image_id(path: Path) -> int:
 
 def _coco(pictures: list[Boxes], names: list[str], out: str) -> Files:
     ids = COCO_IDS if len(names) <= len(COCO_IDS) else range(1, len(names) + 1)
+    image_ids = [_image_id(picture.path) for picture in pictures]
     records = (
-        {
-            "image_id": _image_id(picture.path),
-            "category_id": ids[label],
-            "bbox": _rounded([left, top, right - left, bottom - top]),
-            "score": round(score, 6),
-        }
-        for picture in pictures
-        for label, score, (left, top, right, bottom) in picture.in_pixels()
+        f'{{"image_id": {image_id}, "category_id": {ids[label]}, {_placed([x1, y1, x2 - x1, y2 - y1], score)}}}'
+        for picture, image_id in zip(pictures, image_ids)
+        for label, score, (x1, y1, x2, y2) in picture.in_pixels()
     )
-    return _json_file(out or "coco_results", records)
+    return {f"{out or 'coco_results'}.json": _json_array(records)}
+
+
+def _placed(box: list[float], score: float) -> str:
+    return f'"bbox": [{_numbers(box, ", ")}], "score": {score:f}'
 
 
 def _bdd(pictures: list[Boxes], names: list[str], out: str) -> Files:
+    stems, categories = [json.dumps(picture.path.stem) for picture in pictures], list(map(json.dumps, names))
     records = (
-        {"name": picture.path.stem, "category": names[label], "bbox": _rounded(box), "score": round(score, 6)}
-        for picture in pictures
+        f'{{"name": {stem}, "category": {categories[label]}, {_placed(box, score)}}}'
+        for picture, stem in zip(pictures, stems)
         for label, score, box in picture.in_pixels()
     )
-    return _json_file(out or "bdd_results", records)
+    return {f"{out or 'bdd_results'}.json": _json_array(records)}
 
 
 def _kitti(pictures: list[Boxes], names: list[str], out: str) -> Files:
-    """The constants stand for what a flat box does not know, such as the object's distance."""
-    return {
-        f"{out or 'kitti_results'}/data/{picture.path.stem}.txt": [
-            f"{names[label]} -1 -1 -10 {_numbers(*box)} -1 -1 -1 -1000 -1000 -1000 -10 {score:f}"
-            for label, score, box in picture.in_pixels()
-        ]
-        for picture in pictures
-    }
+    def lines(picture: Boxes) -> Iterator[str]:
+        """The constants stand for what a flat box does not know, such as the object's distance."""
+        for label, score, box in picture.in_pixels():
+            yield f"{names[label]} -1 -1 -10 {_numbers(box)} -1 -1 -1 -1000 -1000 -1000 -10 {score:f}"
+
+    return {f"{out or 'kitti_results'}/data/{picture.path.stem}.txt": lines(picture) for picture in pictures}
 
 
 def _imagenet(pictures: list[Boxes], names: list[str], out: str) -> Files:
-    lines = [
-        f"{number} {label + 1} {_numbers(score, *box)}"
+    lines = (
+        f"{number} {label + 1} {_numbers([score, *box])}"
         for number, picture in enumerate(pictures, 1)
         for label, score, box in picture.in_pixels()
-    ]
+    )
     return {f"{out or 'imagenet-detection'}.txt": lines}
 
 

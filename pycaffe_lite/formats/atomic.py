@@ -56,7 +56,8 @@ def write_file(path: PathLike, content: bytes, keep_old: bool = False) -> None:
 
 def write_lines(path: PathLike, lines: Iterable[str], keep_old: bool = False) -> None:
     """In UTF-8, but for the bytes of file names that are not."""
-    write_file(path, "".join(f"{line}\n" for line in lines).encode(errors="surrogateescape"), keep_old)
+    with atomic_write(path, keep_old) as temporary, temporary.open("wb") as file:
+        file.writelines(f"{line}\n".encode(errors="surrogateescape") for line in lines)
 
 
 def check_writable(folder: PathLike) -> None:

@@ -76,8 +76,8 @@ def test_recall_keeps_running_totals(run):
     ("form", "name", "start"),
     [
         ("voc", "comp4_det_test_cat.txt", "cat_7 0.982014 1.000000 1.000000 51.000000 40.000000\n"),
-        ("coco", "coco_results.json", '[\n{"image_id": 7, "category_id": 1, "bbox": [0.0, 0.0, 50.0, 40.0], "sc'),
-        ("bdd", "bdd_results.json", '[\n{"name": "cat_7", "category": "cat", "bbox": [0.0, 0.0, 50.0, 40.0], "sc'),
+        ("coco", "coco_results.json", '[\n{"image_id": 7, "category_id": 1, "bbox": [0.000000, 0.000000, 50.0000'),
+        ("bdd", "bdd_results.json", '[\n{"name": "cat_7", "category": "cat", "bbox": [0.000000, 0.000000, 50.0000'),
         ("kitti", "kitti_results/data/cat_7.txt", "cat -1 -1 -10 0.000000 0.000000 50.000000 40.000000 -1 -1 -1 -1000"),
         ("imagenet", "imagenet-detection.txt", "1 1 0.982014 0.000000 0.000000 50.000000 40.000000\n"),
     ],
