@@ -4,16 +4,18 @@ import numpy as np
 
 MAX_STEPS = 1000
 STARTS = 5
+PART = 2048  # sizes at a time, so that their overlaps stay in the cache
 
 
 def size_overlaps(sizes: np.ndarray, anchors: np.ndarray) -> np.ndarray:
-    """The IoU of each size with each anchor, when both have the same centre."""
-    shared = np.minimum(sizes[:, :1], anchors[:, 0]) * np.minimum(sizes[:, 1:], anchors[:, 1])
-    return shared / (sizes.prod(1, keepdims=True) + anchors.prod(1) - shared)
+    """The IoU of each anchor with each size, when both have the same centre."""
+    widths, heights = np.ascontiguousarray(sizes.T)
+    shared = np.minimum(anchors[:, :1], widths) * np.minimum(anchors[:, 1:], heights)
+    return shared / (anchors.prod(1, keepdims=True) + widths * heights - shared)
 
 
 def mean_overlap(sizes: np.ndarray, anchors: np.ndarray) -> float:
-    return float(size_overlaps(sizes, anchors).max(1).mean())
+    return float(size_overlaps(sizes, anchors).max(0).mean())
 
 
 def _spread_start(sizes: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -22,13 +24,14 @@ def _spread_start(sizes: np.ndarray, count: int, rng: np.random.Generator) -> np
     for _ in range(count):
         weights = np.square(distances) + 1e-30
         chosen.append(rng.choice(len(sizes), p=weights / weights.sum()))
-        distances = np.minimum(distances, 1 - size_overlaps(sizes, sizes[chosen[-1:]])[:, 0])
+        distances = np.minimum(distances, 1 - size_overlaps(sizes, sizes[chosen[-1:]])[0])
     return sizes[chosen]
 
 
 def _settled(sizes: np.ndarray, anchors: np.ndarray) -> np.ndarray:
+    parts = np.array_split(sizes, 1 + len(sizes) // PART)
     for _ in range(MAX_STEPS):
-        nearest = size_overlaps(sizes, anchors).argmax(1)
+        nearest = np.concatenate([size_overlaps(part, anchors).argmax(0) for part in parts])
         members = np.bincount(nearest, minlength=len(anchors))[:, None]
         sums = np.column_stack([np.bincount(nearest, side, len(anchors)) for side in sizes.T])
         moved = np.where(members, sums / np.maximum(1, members), anchors)

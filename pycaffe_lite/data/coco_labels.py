@@ -66,4 +66,4 @@ def read_coco(files: dict[str, Path]) -> DataSet:
     if names[0] not in used and _ROBOFLOW_ROOT.search(map_file(next(iter(files.values())), "a JSON file")):
         del names[0]
     splits = {split: renumbered(examples, own, names) for split, (examples, own) in zip(files, found)}
-    return DataSet("detect", names, splits)
+    return DataSet("detect", names, splits, is_checked=True)

@@ -33,6 +33,7 @@ class DataSet(NamedTuple):
     task: str  # "classify" or "detect"
     names: list[str]  # of the classes, from 0
     splits: dict[str, list[Example]]  # by the names in SPLITS. A set that is not split is all "train".
+    is_checked: bool = False  # whether its reader has opened every picture
 
 
 def classified(path: Path, label: int) -> Example:

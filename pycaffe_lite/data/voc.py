@@ -33,26 +33,28 @@ def read_annotation(path: Path) -> Annotation:
     if root.tag != "annotation":
         raise CaffeError(f"this is not a VOC file: it holds <{root.tag}>, not <annotation>.", where=path)
 
-    def number(parent: ElementTree.Element, key: str, what: str, default: str = "") -> float:
-        text = parent.findtext(key, "").strip() or default
+    def number(parent: ElementTree.Element, group: str, key: str, what: str, default: str = "") -> float:
+        element = parent.find(group)  # a path with a slash takes ten times as long as its two steps
+        text = ("" if element is None else element.findtext(key, "").strip()) or default
         try:
             value = float(text)
         except ValueError:
             value = math.nan
         if not math.isfinite(value):
-            raise CaffeError(f"{what} needs a number for {key}, and has {text[:40]!r}.", where=path)
+            raise CaffeError(f"{what} needs a number for {group}/{key}, and has {text[:40]!r}.", where=path)
         return value
 
     names, corners, difficult = [], [], []
     for place, item in enumerate(root.findall("object"), 1):
         names.append(item.findtext("name", "").strip())
-        corners.append([number(item, f"bndbox/{side}", f"object {place}") for side in _SIDES])
+        xmin, ymin, xmax, ymax = (number(item, "bndbox", side, f"object {place}") for side in _SIDES)
+        corners.append((xmin, ymin, xmax, ymax))
         difficult.append(item.findtext("difficult", "").strip().lower() in ("1", "true"))
         if not names[-1]:
             raise CaffeError(f"object {place} has no name.", where=path)
-        if np.less(corners[-1][2:], corners[-1][:2]).any():
+        if xmax < xmin or ymax < ymin:
             raise CaffeError(f"object {place} has its xmax or ymax before its xmin or ymin.", where=path)
-    height, width = (int(number(root, f"size/{side}", "the picture", "0")) for side in ("height", "width"))
+    height, width = (int(number(root, "size", side, "the picture", "0")) for side in ("height", "width"))
     filename = PureWindowsPath(root.findtext("filename", "").strip()).name
     return Annotation(filename, (height, width), names, np.reshape(corners, (-1, 4)), difficult)
 
@@ -78,7 +80,7 @@ def read_voc(root: Path, files: list[Path], pictures: list[Path]) -> DataSet:
             splits.setdefault(split, []).append(example)
     if not splits:
         raise CaffeError("the lists in ImageSets/Main name none of the XML files.", where=root)
-    return DataSet("detect", names, splits)
+    return DataSet("detect", names, splits, is_checked=True)
 
 
 def _with_picture(file: Path, by_stem: dict[str, list[Path]], root: Path) -> tuple[Annotation, Path]:
@@ -92,7 +94,7 @@ def _with_picture(file: Path, by_stem: dict[str, list[Path]], root: Path) -> tup
         shared = len(Path(os.path.commonpath([picture.absolute(), file.absolute()])).parts)
         return shared, len(set(picture.parts) & set(file.parts)), picture.name == annotation.filename
 
-    picture = max(candidates, key=nearness)
+    picture = max(candidates, key=nearness) if len(candidates) > 1 else candidates[0]
     height, width = read_size(picture)
     if all(annotation.size) and annotation.size != (height, width):
         message = f"it says {annotation.size[1]}x{annotation.size[0]}, but {picture} is {width}x{height}."

@@ -38,7 +38,8 @@ def read_data_set(source: PathLike) -> DataSet:
             raise CaffeError(
                 f"the class {name!a} has a name that is not printable UTF-8.", where=path, hint="Rename it."
             )
-    read_each(images.read_size, [each.path for split in data.splits.values() for each in split], "pictures")
+    if not data.is_checked:
+        read_each(images.read_size, [each.path for split in data.splits.values() for each in split], "pictures")
     return data
 
 

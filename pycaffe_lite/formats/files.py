@@ -23,7 +23,7 @@ _IMPOSTORS = [
 @contextlib.contextmanager
 def open_input(path: PathLike) -> Iterator[BinaryIO]:
     """Opens a file for reading bytes, and turns the system's errors into ours."""
-    if find(path).is_dir():
+    if not os.path.isfile(path) and find(path).is_dir():
         raise CaffeError("this is a folder, where a file is needed.", where=os.fspath(path))
     try:
         with open(path, "rb") as file:
