@@ -22,7 +22,7 @@ from pycaffe_lite.plan.steps import Step
 from pycaffe_lite.tensor import arrange
 
 RUNS = ["1x1", "depthwise"], ["depthwise", "1x1"], ["1x1", "depthwise", "1x1"]
-FEWEST_ROWS = 6  # of a band. Rows that two bands read are computed twice
+FEWEST_ROWS = 6  # of a band, in its first layer. Rows that two bands read are computed twice
 BAND_FLOATS = 160 << 10  # what can pass from one layer to the next through a core's own cache
 MOST_BANDS = 16  # for each thread, since every band is planned on its own
 
@@ -87,7 +87,8 @@ class Bands(Step):
         cpu, (images, _, height, _) = kernels.on_cpu(), self.outputs[-1].shape
         threads, bands = cpu.target.THREADS, ceil_div(largest, BAND_FLOATS)
         bands += -bands % (threads // math.gcd(images, threads))
-        is_worthwhile = not kernels.gpu and 0 < images * bands <= MOST_BANDS * threads and height >= bands * FEWEST_ROWS
+        has_rows = height >= bands and self.outputs[0].shape[2] >= bands * FEWEST_ROWS
+        is_worthwhile = not kernels.gpu and 0 < images * bands <= MOST_BANDS * threads and has_rows
         stages = [self._stage(part) for part in self.parts] if is_worthwhile else []
         if not stages or not all(map(self._can_divide, stages, self.outputs)):
             for part in self.parts:

@@ -1,7 +1,8 @@
 """2-D convolution in which each channel has a filter of its own, or one over a group of a few channels.
 
 Images are (N, H, W, C) with a pitch, and weights (C, height, width, members of a group). A vector holds whole groups,
-and is permuted once for each member, so that every lane has that member of its own group.
+and is permuted once for each member, so that every lane has that member of its own group. The commonest
+windows go to `sliding` instead.
 """
 
 import functools
@@ -15,7 +16,7 @@ from numba import types
 from numba.core import cgutils
 
 from pycaffe_lite.kernels.arrays import Allocator, ceil_div, derive, pitch
-from pycaffe_lite.kernels.cpu import emit
+from pycaffe_lite.kernels.cpu import emit, sliding
 from pycaffe_lite.kernels.cpu.compiler import Kernel, inline
 from pycaffe_lite.kernels.cpu.direct import with_gain
 from pycaffe_lite.kernels.cpu.emit import I64, Builder, Code
@@ -231,7 +232,14 @@ def run(
     limits: np.ndarray | None = None,
 ) -> None:  # fmt: skip
     """`filters` come from `by_tap`. Bytes have a `zero`, and take the integer tile's `limits` and a gain at the end."""
-    (images, height, width, channels), members, walk = y.shape, filters.shape[1], walk_of(y.shape[2], window, turned)
+    (images, height, width, channels), members = y.shape, filters.shape[1]
+    if members == 1 and sliding.can_slide(window) and not (turned and window.stride != (1, 1)):
+        if turned:
+            filters = filters[::-1]
+            window = window._replace(pad=tuple(extent - 1 - pad for extent, pad in zip(window.extent, window.pad)))
+        sliding.run(y, x, filters, window, finish, zero, limits)
+        return
+    walk = walk_of(width, window, turned)
     epilogue, held = epilogue_loop(finish)
     job_lines = ceil_div(4096, width * channels)
     each_block = width * LANES // len(walk.blocks) if x.nbytes + y.nbytes > 4 * CACHED_IMAGE_FLOATS else 0

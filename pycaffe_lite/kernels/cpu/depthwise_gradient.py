@@ -8,13 +8,14 @@ from numba import types
 from numba.core import cgutils
 
 from pycaffe_lite.kernels.arrays import ceil_div, pitch, temporary
-from pycaffe_lite.kernels.cpu import emit
+from pycaffe_lite.kernels.cpu import emit, sliding_gradient
 from pycaffe_lite.kernels.cpu.compiler import Kernel
 from pycaffe_lite.kernels.cpu.depthwise import BLOCK, BLOCK_WORDS, each_input, fetch, member_lanes, row_table, walk_of
 from pycaffe_lite.kernels.cpu.elementwise import add_sums, fill
 from pycaffe_lite.kernels.cpu.emit import I64, Builder, Code
 from pycaffe_lite.kernels.cpu.program import launch
 from pycaffe_lite.kernels.cpu.simd import Floats, Ints, Vector, primitive
+from pycaffe_lite.kernels.cpu.sliding import can_slide
 from pycaffe_lite.kernels.cpu.target import CACHED_IMAGE_FLOATS, LANES, THREADS
 from pycaffe_lite.kernels.formulas import identity
 from pycaffe_lite.kernels.geometry import Window
@@ -76,18 +77,26 @@ def _kernel(span: int, stride: int, is_grouped: bool) -> Kernel:
     return Kernel(correlate, (span, stride, is_grouped))
 
 
-def backward_weights(dw: np.ndarray, dy: np.ndarray, x: np.ndarray, window: Window, add: bool) -> None:
-    (images, height, width, channels), members = dy.shape, dw.shape[-1]
-    walk, job_lines = walk_of(width, window, False), ceil_div(images * height, 4 * THREADS)
-    jobs = ceil_div(images * height, job_lines)
-    fill(sums := temporary((jobs, math.prod(dw.shape[1:]), ceil_div(channels, LANES) * LANES)), 0)
+def _add_to_sums(sums: np.ndarray, job_lines: int, dy: np.ndarray, x: np.ndarray, window: Window, members: int) -> None:
+    (images, height, width, channels), walk = dy.shape, walk_of(dy.shape[2], window, False)
     ahead = width * LANES // len(walk.blocks) if x.size + dy.size > CACHED_IMAGE_FLOATS else 0
     launch(
-        _kernel(walk.span, walk.stride, members > 1), jobs, images * height, job_lines,
+        _kernel(walk.span, walk.stride, members > 1), len(sums), images * height, job_lines,
         row_table(height, x.shape[1], window, False), walk.blocks, len(walk.blocks), walk.spacing, walk.gap,
         *window.size, members, member_lanes(members), x, *x.shape[1:3], pitch(x), sums, channels,
         dy, height, width, pitch(dy), ahead * x.size // dy.size, ahead,
     )  # fmt: skip
+
+
+def backward_weights(dw: np.ndarray, dy: np.ndarray, x: np.ndarray, window: Window, add: bool) -> None:
+    (images, height, _, channels), members = dy.shape, dw.shape[-1]
+    job_lines = ceil_div(images * height, 4 * THREADS)
+    jobs = ceil_div(images * height, job_lines)
+    fill(sums := temporary((jobs, math.prod(dw.shape[1:]), ceil_div(channels, LANES) * LANES)), 0)
+    if members == 1 and can_slide(window):
+        sliding_gradient.add_to_sums(sums, job_lines, dy, x, window)
+    else:
+        _add_to_sums(sums, job_lines, dy, x, window, members)
     if not add:
         fill(dw, 0)
     add_sums(identity, dw.reshape(channels, -1).T, sums[..., :channels])

@@ -81,7 +81,8 @@ class _Axis(NamedTuple):
 
 def _pass(formula: Formula, arrays: list[np.ndarray], results: int, stores: int, axes: list[_Axis]) -> list[int]:
     operands = list(map(Operand, arrays, axes[0].steps, axes[1].steps))
-    sizes, words = [array.itemsize for array in arrays] * 2, []
+    sizes = [array.itemsize for array in arrays] * 2
+    words: list[int] = []
     for axis in axes:
         words += axis.size, axis.chunk, *map(operator.mul, axis.steps + axis.job_steps, sizes)
     words += loop_table(trace(formula, len(arrays) - results), operands, stores).tolist()

@@ -79,9 +79,13 @@ def store_results(builder: Builder, sums: list[list[Code]], o: Results) -> None:
                 value = builder.fadd(value, emit.load(builder, addend_rows[row], column, count))
             emit.store(builder, c_rows[row], column, rectified(value), count)
 
-    with builder.if_then(builder.or_(*(cgutils.is_not_null(builder, vector) for vector in (o.gain, o.bias)))):
-        gains, biases = by_column(o.gain, 1), by_column(o.bias, 0)
-        update(lambda total, column: emit.multiply_add(builder, total, gains[column], biases[column]))
+    biases = by_column(o.bias, 0)
+    with builder.if_else(cgutils.is_not_null(builder, o.gain)) as (scaling, otherwise):
+        with scaling:
+            gains = by_column(o.gain, 1)
+            update(lambda total, column: emit.multiply_add(builder, total, gains[column], biases[column]))
+        with otherwise, builder.if_then(cgutils.is_not_null(builder, o.bias)):
+            update(lambda total, column: builder.fadd(total, biases[column]))
     slope, ceiling = (emit.splat(builder, builder.fptrunc(x, emit.FLOAT)) for x in (o.slope, o.ceiling))
     c_rows = row_starts(builder, o.c, o.rows, o.pitch, len(sums))
     with builder.if_else(cgutils.is_not_null(builder, o.addend)) as (adding, otherwise):
@@ -89,8 +93,14 @@ def store_results(builder: Builder, sums: list[list[Code]], o: Results) -> None:
             addend_rows = row_starts(builder, o.addend, o.rows, o.addend_pitch, len(sums))
             store_all(lambda value: emit.rectify(builder, value, slope, ceiling), addend_rows)
         with otherwise:
-            with builder.if_then(builder.fcmp_ordered("!=", o.slope, o.slope.type(1))):
-                update(lambda total, _: emit.rectify(builder, total, slope, ceiling))
+            # A ReLU has its own branch: after a short sum, each further operation on the results counts.
+            with builder.if_else(builder.fcmp_ordered("==", o.slope, o.slope.type(0))) as (plain, leaky):
+                with plain:
+                    update(
+                        lambda total, _: emit.minimum(builder, ceiling, emit.maximum(builder, emit.constant(0), total))
+                    )
+                with leaky, builder.if_then(builder.fcmp_ordered("!=", o.slope, o.slope.type(1))):
+                    update(lambda total, _: emit.rectify(builder, total, slope, ceiling))
             store_all(lambda value: value)
 
 

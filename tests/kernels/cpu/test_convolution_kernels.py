@@ -86,6 +86,17 @@ def test_depthwise(seed):
     check(rng, int(rng.integers(1, 4)), channels, channels, image, window, channels)
 
 
+@pytest.mark.parametrize(("size", "stride"), [(3, 1), (3, 2), (5, 1), (5, 2)])
+@pytest.mark.parametrize("seed", range(8))
+def test_depthwise_with_the_usual_windows(monkeypatch, seed, size, stride):
+    monkeypatch.setattr(cpu.sliding, "CACHED_IMAGE_FLOATS", 0 if size == 3 and seed % 2 else 1 << 30)
+    rng = np.random.default_rng(seed)
+    strides, dilations = (int(rng.choice([stride, stride, 3])), stride), rng.integers(1, [3, 5 - 3 * (stride - 1)])
+    window = Window((size, size), strides, tuple(rng.integers(size + 2, size=2).tolist()), tuple(dilations.tolist()))
+    channels, image = int(rng.choice([2, 24, 37, 300])), [n + int(rng.integers(20)) for n in window.extent]
+    check(rng, int(rng.integers(1, 4)), channels, channels, image, window, channels)
+
+
 @pytest.mark.parametrize("seed", range(16))
 def test_depthwise_with_long_windows_and_several_filters_a_channel(seed):
     rng = np.random.default_rng(seed)

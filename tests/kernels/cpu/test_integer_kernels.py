@@ -56,6 +56,8 @@ def test_sums_of_extreme_values_do_not_saturate(method, level, zero, weight):
 def random_case(rng):
     groups, inputs, outputs = [(1, 3, 20), (1, 37, 70), (2, 18, 9), (21, 1, 1), (5, 1, 2), (6, 4, 4)][rng.integers(6)]
     window = Window(*(tuple(rng.integers(*span, 2).tolist()) for span in [(1, 4), (1, 3), (0, 3), (1, 3)]))
+    if inputs == 1 and rng.integers(3):  # depthwise windows of the usual size have a kernel of their own
+        window = window._replace(size=(3, 3))
     levels = rng.integers(0, 256, (rng.integers(1, 3), groups * inputs, *rng.integers(5, 12, 2)), np.uint8)
     weights = rng.integers(-128, 128, (groups * outputs, inputs, *window.size))
     return levels, int(rng.choice([0, 77])), weights, window, groups
@@ -70,7 +72,7 @@ def test_sums_are_exact_for_any_shape(method, rng):
 @pytest.mark.parametrize("addend_grid", [None, Grid(0.5, 101)])
 def test_results_round_to_the_nearest_even_level_within_the_grid(rng, rectifier, addend_grid):
     """Steps that are powers of two make every float exact, and halves common."""
-    for _ in range(6):
+    for _ in range(12):
         levels, zero, weights, window, groups = random_case(rng)
         steps = np.float32(2.0) ** rng.integers(-8, -5, len(weights)).astype(np.float32)
         bias, result = rng.integers(-40, 40, len(weights)).astype(np.float32), Grid(1.0, 33, 2, 250)
