@@ -1,5 +1,6 @@
-"""Detectron's configs and checkpoints."""
+"""Detectron's configs, checkpoints and results."""
 
+import functools
 import json
 import random
 
@@ -9,9 +10,12 @@ import pycaffe_lite as caffe
 from pycaffe_lite.data.coco import CocoSet, Location
 from pycaffe_lite.detectron.batches import TrainingBatches
 from pycaffe_lite.detectron.config import Config, read_config
+from pycaffe_lite.detectron.evaluation import evaluate
+from pycaffe_lite.detectron.inference import ObjectFinder
 from pycaffe_lite.detectron.model import build_model
 from pycaffe_lite.detectron.pickles import Checkpoint, read_checkpoint, write_checkpoint
 from pycaffe_lite.detectron.rates import DetectronRates
+from pycaffe_lite.detectron.weights import named_parameters
 from tools.fuzz.cases import PIXELS, Target, reader, write_pictures, write_texts
 from tools.fuzz.labels import COCO
 from tools.fuzz.mutation import FRACTIONS, NUMBERS, VALUES
@@ -41,6 +45,7 @@ FAMILIES = [
     " RESNETS.TRANS_FUNC bottleneck_gn_transformation FAST_RCNN.ROI_BOX_HEAD fast_rcnn_heads.add_roi_Xconv1fc_gn_head"
     f" FAST_RCNN.CONV_HEAD_DIM 8 {MASK}_v1up4convs_gn",
 ]
+TESTING = "OUTPUT_DIR out TEST.SCALE 32 TEST.MAX_SIZE 32 TEST.RPN_POST_NMS_TOP_N 3 TEST.SCORE_THRESH 0.0"
 SECTIONS = "MODEL", "FPN", "RPN", "FAST_RCNN", "MRCNN", "RETINANET", "RESNETS", "GROUP_NORM", "TRAIN"
 
 
@@ -72,8 +77,22 @@ def random_family(rng: random.Random) -> None:
     use(config, builds_net=rng.random() < 0.2)
 
 
+@functools.cache
+def mask_finder() -> ObjectFinder:
+    config = read_config("a.yaml", f"{FAMILIES[0]} {TESTING}".split())
+    net = caffe.Net(build_model(config, training=False), caffe.TEST)
+    arrays = {name: blob.read() for name, blob in named_parameters(net).items()}
+    write_checkpoint("b.pkl", Checkpoint(arrays, ["cat"]), "")
+    return ObjectFinder(config, "b.pkl")
+
+
+def write_results() -> None:
+    evaluate(mask_finder(), CocoSet("a", Location(".", "a.json"), with_masks=True))
+
+
 TARGETS = {
     "detectron": reader(write_project, ["a.yaml", "a.json"], lambda: use(read_config("a.yaml"))),
     "detectron-families": Target(write_project, random_family),
+    "detectron-results": reader(write_project, ["a.json"], write_results),
     "pkl": reader(write_project, ["a.pkl"], lambda: read_checkpoint("a.pkl")),
 }

@@ -1,9 +1,10 @@
-"""Random nets, written in each format and quantised."""
+"""Random nets, written in each format, quantised, and read again."""
 
 import contextlib
 import functools
 import random
 from collections.abc import Callable, Iterable
+from pathlib import Path
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from pycaffe_lite.proto import caffe_pb2
 from tools.fuzz import darknet, models
 from tools.fuzz.cases import generator
 from tools.fuzz.layers import layer
-from tools.fuzz.mutation import FRACTIONS, NUMBERS, mutate_message, randomize
+from tools.fuzz.mutation import FRACTIONS, NUMBERS, mutate_file, mutate_message, randomize
 from tools.fuzz.ncnn_graphs import random_line
 from tools.fuzz.onnx_graphs import random_operator
 
@@ -92,9 +93,30 @@ def export(net: caffe.Net, suffix: str, rng: random.Random) -> None:
     caffe.convert(net, output=f"out/a.{suffix}", half=half, fold_batchnorm=folds, outputs=outputs)
 
 
-def export_layers(suffix: str, rng: random.Random) -> None:
+def net_for(suffix: str, rng: random.Random) -> caffe.Net:
+    """Of the types of layer that the format's writer knows."""
     kinds = rng.choices(sorted(set(KINDS[suffix]) - {"Input"}), k=rng.choice([1, 1, 2, 3]))
-    export(with_weights(random_net(kinds, rng.choice([1, 2, 2, 3, 3, 4, 4, 4, 4, 4, 4, 5]), rng), rng), suffix, rng)
+    return with_weights(random_net(kinds, rng.choice([1, 2, 2, 3, 3, 4, 4, 4, 4, 4, 4, 5]), rng), rng)
+
+
+def export_layers(suffix: str, rng: random.Random) -> None:
+    export(net_for(suffix, rng), suffix, rng)
+
+
+def read_written(suffix: str, rng: random.Random) -> None:
+    """Written files hold more kinds of graph than any made by hand. One is damaged, then run at two sizes, or cut."""
+    source, path = net_for(suffix, rng) if rng.random() < 0.9 else changed_net(rng), Path(f"a.{suffix}")
+    (onnx_writer.write_onnx if suffix == "onnx" else ncnn_writer.write_ncnn)(source, path)
+    path.write_bytes(mutate_file(path.name, path.read_bytes(), rng))
+    weights = None if suffix == "onnx" else "a.bin"
+    if rng.random() < 0.1:
+        caffe.convert(path, weights, output="out/a.prototxt", outputs=[rng.choice(list(source.blobs))])
+        return
+    net = caffe.load(path, weights)
+    net.forward()
+    for name in net.inputs:
+        net.blobs[name].reshape(*(size + rng.randint(0, 1) for size in net.blobs[name].shape))
+    net.forward()
 
 
 def changed_net(rng: random.Random) -> caffe.Net:
@@ -126,6 +148,8 @@ TARGETS = {
     "write-onnx": generator(functools.partial(export_layers, "onnx")),
     "write-ncnn": generator(functools.partial(export_layers, "param")),
     "write-caffe": generator(functools.partial(export_layers, "prototxt")),
+    "onnx-written": generator(functools.partial(read_written, "onnx")),
+    "ncnn-written": generator(functools.partial(read_written, "param")),
     "convert-caffe": generator(functools.partial(export_loaded, changed_net)),
     "convert-onnx": generator(functools.partial(export_loaded, random_operator)),
     "convert-ncnn": generator(functools.partial(export_loaded, random_line)),

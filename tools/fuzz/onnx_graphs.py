@@ -1,4 +1,4 @@
-"""ONNX files: quantised ones, and single operators with random operands and attributes."""
+"""ONNX files: quantised, with weights beside them, or of one operator with random operands and attributes."""
 
 import random
 
@@ -25,6 +25,11 @@ TYPES = {
 
 def write_quantised() -> None:
     write_onnx(caffe.quantize(trained(CLASSIFIER), PIXELS / 255, tolerance=9), "a.onnx")
+
+
+def write_with_external_data() -> None:
+    model = write_onnx(trained(CLASSIFIER), "a.onnx")
+    onnx.save(model, "a.onnx", save_as_external_data=True, location="a.bin", size_threshold=0)
 
 
 def random_attributes(schema: onnx.defs.OpSchema, rng: random.Random) -> list[onnx.AttributeProto]:
@@ -72,5 +77,6 @@ def random_operator(rng: random.Random) -> caffe.Net:
 
 TARGETS = {
     "onnx-quantised": reader(write_quantised, ["a.onnx"], lambda: caffe.load("a.onnx").forward()),
+    "onnx-external": reader(write_with_external_data, ["a.onnx", "a.bin"], lambda: caffe.load("a.onnx").forward()),
     "onnx-operators": generator(random_operator),
 }
