@@ -32,8 +32,11 @@ class MissingFileError(CaffeError, RuntimeError):
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
-    """A hint that names the nearest known name, or "" if none is near."""
-    by_lower_case = {candidate.lower(): candidate for candidate in known}
+    """A hint that names the nearest known name, or "" if none is near, or if this one is known."""
+    candidates = list(known)
+    if name in candidates:  # a check that passes has its hint made too, and the search is slow
+        return ""
+    by_lower_case = {candidate.lower(): candidate for candidate in candidates}
     nearest = difflib.get_close_matches(name.lower(), by_lower_case, n=1)
     return f"Did you mean {by_lower_case[nearest[0]]!r}?" if nearest else ""
 
