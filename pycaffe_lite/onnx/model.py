@@ -13,7 +13,8 @@ from google.protobuf.message import DecodeError
 from onnx import helper, inliner, numpy_helper
 
 from pycaffe_lite.errors import CaffeError
-from pycaffe_lite.formats.files import HEAD_BYTES, open_input, refuse_impostor
+from pycaffe_lite.formats.files import open_input
+from pycaffe_lite.formats.wire import map_file
 from pycaffe_lite.interchange.cutting import needed_layers
 from pycaffe_lite.onnx.operators.builder import READERS
 from pycaffe_lite.onnx.operators.constants import CONSTANTS
@@ -128,12 +129,10 @@ class Model:
 
 
 def _parse(path: PathLike) -> onnx.ModelProto:
-    with open_input(path) as file:
-        refuse_impostor(head := file.read(HEAD_BYTES), path, "an ONNX model")
-        try:
-            model = onnx.ModelProto.FromString(head + file.read())
-        except DecodeError:
-            model = onnx.ModelProto()
+    try:
+        model = onnx.ModelProto.FromString(bytes(map_file(path, "an ONNX model")))
+    except DecodeError:
+        model = onnx.ModelProto()
     if not model.graph.output:
         hint = "Compare its size with the original's, and fetch it again."
         raise CaffeError("this file is truncated or damaged, or is not an ONNX model.", where=path, hint=hint)
