@@ -137,13 +137,17 @@ def _stored_mode(picture: "Image") -> str:
     return "L" if is_grey else "RGB"
 
 
-def _planes(picture: "Image", mode: str) -> np.ndarray:
-    """Grey, BGR or BGRA."""
+def with_8_bits(picture: "Image") -> "Image":
+    """Pillow would clip 16-bit samples, rather than scale them."""
     from PIL.Image import fromarray
 
-    if picture.mode.startswith("I"):  # 16 bits, which Pillow would clip rather than scale
-        picture = fromarray((np.asarray(picture) >> 8).astype(np.uint8))
-    elif picture.mode == "P":
+    return fromarray((np.asarray(picture) >> 8).astype(np.uint8)) if picture.mode.startswith("I") else picture
+
+
+def _planes(picture: "Image", mode: str) -> np.ndarray:
+    """Grey, BGR or BGRA."""
+    picture = with_8_bits(picture)
+    if picture.mode == "P":
         picture = picture.convert("RGBA")
     pixels = np.asarray(picture if picture.mode == mode else picture.convert(mode))
     if mode == "L":
@@ -188,11 +192,16 @@ def encode_image(image: np.ndarray, format_name: str) -> bytes:
     from PIL import Image
 
     pixels = image[0] if len(image) == 1 else image[::-1].transpose(1, 2, 0)
+    return encode_picture(Image.fromarray(pixels), format_name)
+
+
+def encode_picture(picture: "Image", format_name: str) -> bytes:
     content = io.BytesIO()
     try:
-        Image.fromarray(pixels).save(content, format_name, **_SAVE_OPTIONS.get(format_name, {}))
+        picture.save(content, format_name, **_SAVE_OPTIONS.get(format_name, {}))
     except (OSError, ValueError) as error:
-        raise CaffeError(f"cannot encode a picture of shape {image.shape} as {format_name}: {error}") from None
+        shape = len(picture.getbands()), picture.height, picture.width
+        raise CaffeError(f"cannot encode a picture of shape {shape} as {format_name}: {error}") from None
     return content.getvalue()
 
 

@@ -1,5 +1,6 @@
 """Lists of labelled images, from a text file or from a folder of classes, and the ImageData layer's source."""
 
+import contextlib
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -87,16 +88,22 @@ def read_image_list(path: Path) -> list[Entry]:
     return entries
 
 
+@contextlib.contextmanager
+def explained_listing() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise CaffeError(f"cannot list {error.filename!r}: {error.strerror}.") from None
+
+
 def read_class_folders(root: Path) -> tuple[list[Entry], list[str]]:
     """The pictures at any depth under each subfolder, and the subfolders' names, which are numbered in sorted order."""
-    try:
+    with explained_listing():
         folders = [path for path in root.iterdir() if path.is_dir() and not path.name.startswith(".")]
         classes = sorted(path.name for path in folders if not backend_of(path))  # an earlier run's output is no class
         entries = [
             Entry(name, label, 0) for label, folder in enumerate(classes) for name in listed_pictures(root, folder)
         ]
-    except OSError as error:
-        raise CaffeError(f"cannot list {error.filename!r}: {error.strerror}.") from None
     if not entries:
         hint = "Put the pictures in one subfolder for each class, or give a list file."
         raise CaffeError("no subfolder holds a picture.", where=root, hint=hint)

@@ -11,7 +11,7 @@ from pycaffe_lite.data import images
 from pycaffe_lite.data.augmented import read_listed
 from pycaffe_lite.data.coco_labels import first_picture, read_coco
 from pycaffe_lite.data.labelled import SPLITS, DataSet, classified, read_each, split_named
-from pycaffe_lite.data.lists import numbered_lines
+from pycaffe_lite.data.lists import explained_listing, numbered_lines
 from pycaffe_lite.data.ultralytics import read_data_yaml, read_yolo_folder
 from pycaffe_lite.data.voc import read_voc
 from pycaffe_lite.data.yolo_labels import example_from_rows, label_files, read_boxes
@@ -109,7 +109,8 @@ def _files(root: Path) -> list[Path]:
     """At any depth, in sorted order. What is hidden is left out, and so is the output of `finetune`."""
 
     def refuse(error: OSError) -> None:
-        raise CaffeError(f"cannot list {error.filename!r}: {error.strerror}.")
+        with explained_listing():
+            raise error
 
     if (root / RECORD).is_file():
         raise CaffeError("this is a trained model's folder.", where=root, hint=f"Its data is {root / 'data'}")

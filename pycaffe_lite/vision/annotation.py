@@ -14,7 +14,6 @@ from pycaffe_lite.data.prefetch import parallel_map
 from pycaffe_lite.errors import CaffeError, import_extra
 from pycaffe_lite.formats.atomic import atomic_write, check_writable, write_file
 from pycaffe_lite.vision.result import Result
-from pycaffe_lite.vision.sources import read_picture
 from pycaffe_lite.vision.video import CONTAINERS, Frame, Video
 
 if TYPE_CHECKING:
@@ -30,7 +29,7 @@ BT601 = 6  # FFmpeg's number for the matrix by which PyAV turns RGB into YUV
 
 
 def encoded_plot(result: Result, path: Path, default_format: str) -> bytes:
-    return images.encode_image(read_picture(result.plot()), images.format_of(path.name) or default_format)
+    return images.encode_picture(result.plot(), images.format_of(path.name) or default_format)
 
 
 def write_copies(results: Iterable[Result], copies: Mapping[Path, Path]) -> Iterator[Result]:

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from pycaffe_lite.data import images
-from pycaffe_lite.data.lists import listed_pictures
+from pycaffe_lite.data.lists import explained_listing, listed_pictures
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.support.log import warn_once
 from pycaffe_lite.support.paths import PathLike, find
@@ -26,11 +26,9 @@ def find_pictures(given: Iterable[Path], videos: bool = False) -> dict[Path, Pat
         if not find(path, what="picture, video or folder" if videos else "picture or folder").is_dir():
             files[path] = Path(path.name)
             continue
-        try:
+        with explained_listing():
             names = listed_pictures(path, ".", _is_picture_or_video if videos else images.format_of)
             found = {path / name: Path(name) for name in names}
-        except OSError as error:
-            raise CaffeError(f"cannot list {error.filename!r}: {error.strerror}.") from None
         if not found:
             raise CaffeError(f"this folder holds no pictures{' or videos' if videos else ''}.", where=path)
         files.update(found)
@@ -99,9 +97,7 @@ def read_rgb(source: Source) -> np.ndarray:
 def _rgb(picture: object) -> np.ndarray:
     """A new array of (height, width, 3)."""
     if isinstance(picture, Image.Image):
-        if picture.mode.startswith("I"):  # 16 bits, which Pillow would clip rather than scale
-            return _rgb((np.asarray(picture) >> 8).astype(np.uint8))
-        picture = np.asarray(picture if picture.mode == "F" else picture.convert("RGB"))
+        picture = np.asarray(picture if picture.mode == "F" else images.with_8_bits(picture).convert("RGB"))
     if not isinstance(picture, np.ndarray):
         raise CaffeError(f"a picture is a path, a PIL image or an array, not a {type(picture).__name__}.")
     if picture.dtype != np.uint8 or picture.ndim < 2 or picture.shape[2:] not in ((), (3,), (4,)) or not picture.size:
