@@ -7,6 +7,7 @@ import numpy as np
 from pycaffe_lite.kernels.cpu.compiler import kernel
 from pycaffe_lite.kernels.cpu.program import run_here, table
 from pycaffe_lite.kernels.cpu.simd import Bytes, Floats, Ints, as_ints
+from pycaffe_lite.kernels.pixel_grid import pixel_centres
 
 ONE = 1 << 11  # a weight of 1
 
@@ -37,7 +38,7 @@ def _resize_row(
 @functools.lru_cache(64)
 def _taps(old: int, new: int, step: int) -> np.ndarray:
     """For each new pixel: the offsets of the two old ones round its centre, and the weight of the second."""
-    centres = ((np.arange(new) + 0.5) * (old / new) - 0.5).astype(np.float32)
+    centres = pixel_centres(old, new).astype(np.float32)
     first = np.floor(centres)
     neighbours = np.clip(first.astype(np.int64)[:, None] + (0, 1), 0, old - 1)
     return table(np.column_stack([neighbours * step, np.rint((centres - first) * ONE)]))

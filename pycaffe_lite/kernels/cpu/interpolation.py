@@ -8,6 +8,7 @@ from pycaffe_lite.kernels.cpu.compiler import kernel
 from pycaffe_lite.kernels.cpu.program import run_here, table
 from pycaffe_lite.kernels.cpu.simd import Bytes, Floats, Ints, load, splat, store
 from pycaffe_lite.kernels.cpu.target import LANES
+from pycaffe_lite.kernels.pixel_grid import nearest_pixels, pixel_centres
 
 Taps = tuple[np.ndarray, np.ndarray]  # for each new pixel: the first old pixel that it reads, and a row of weights
 CUBIC_SLOPE = -0.75  # OpenCV's
@@ -35,7 +36,7 @@ def _resample_row(
 
 
 def _nearest(old: int, new: int) -> Taps:
-    return np.floor(np.arange(new) * (1 / (new / old))), np.ones((new, 1))
+    return nearest_pixels(old, new), np.ones((new, 1))
 
 
 def _area(old: int, new: int) -> Taps:
@@ -45,13 +46,13 @@ def _area(old: int, new: int) -> Taps:
 
 
 def _area_when_enlarging(old: int, new: int) -> Taps:
-    first, _ = _nearest(old, new)
+    first = nearest_pixels(old, new)
     share = np.maximum(0, np.arange(1, new + 1) - (first + 1) * (new / old)).astype(np.float32) % 1
     return first, np.column_stack([1 - share, share])
 
 
 def _round_centres(old: int, new: int, reach: int, curve: Callable[[np.ndarray], np.ndarray]) -> Taps:
-    centres = (np.arange(new) + 0.5) * (old / new) - 0.5
+    centres = pixel_centres(old, new)
     first = np.floor(centres) + 1 - reach
     weights = curve(abs((first - centres)[:, None] + np.arange(2 * reach)))
     return first, weights / weights.sum(1, keepdims=True)
