@@ -4,35 +4,47 @@ import functools
 
 import numpy as np
 
-from pycaffe_lite.kernels.cpu.compiler import kernel
+from pycaffe_lite.kernels.cpu.compiler import inline, kernel
 from pycaffe_lite.kernels.cpu.program import run_here, table
 from pycaffe_lite.kernels.cpu.simd import Bytes, Floats, Ints, as_ints
 from pycaffe_lite.kernels.pixel_grid import pixel_centres
 
 ONE = 1 << 11  # a weight of 1
+FIELD = 21  # bits for a byte times a weight
+
+
+@inline
+def _pixel(at: Bytes, second: int, third: int) -> int:
+    return np.int64(at[0]) | np.int64(at[second]) << FIELD | np.int64(at[third]) << 2 * FIELD  # type: ignore[return-value]
+
+
+@inline
+def _blend_across(sums: Ints, row: Bytes, second: int, third: int, columns: Ints, width: int) -> None:
+    for x in range(width):
+        left, right = _pixel(row + columns[3 * x], second, third), _pixel(row + columns[3 * x + 1], second, third)
+        sums[x] = left * ONE + (right - left) * columns[3 * x + 2]
 
 
 @kernel
-def _resize_row(
+def _resize(
     job: int, scratch: Floats, target: Bytes, source: Bytes, planes: int, plane_step: int,
     rows: Ints, height: int, columns: Ints, width: int,
 ) -> None:  # fmt: skip
-    """A row of every plane, since a decoded picture has its colours side by side and may not fit the cache."""
-    row = rows + 3 * job
-    upper, lower, down = source + row[0], source + row[1], np.int32(row[2])
-    # Both rows' sums share a word, so one multiplication serves them. The second loop then runs in vectors.
-    sums = as_ints(scratch)
-    for plane in range(planes):
-        above, below = upper + plane * plane_step, lower + plane * plane_step
-        for x in range(width):
-            left, right, across = columns[3 * x], columns[3 * x + 1], columns[3 * x + 2]
-            first = np.int64(above[left]) | np.int64(below[left]) << 32
-            second = np.int64(above[right]) | np.int64(below[right]) << 32
-            sums[x] = first * ONE + (second - first) * across
-        out = target + (plane * height + job) * width
-        for x in range(width):
-            top, bottom = (sums[x] & 0xFFFFFFFF) >> 4, sums[x] >> 36
-            out[x] = ((top * (ONE - down) >> 16) + (bottom * down >> 16) + 2) >> 2
+    """Up to three planes, whose sums share a word, so that one multiplication serves them all."""
+    second, third = min(1, planes - 1) * plane_step, min(2, planes - 1) * plane_step
+    upper, lower = as_ints(scratch), as_ints(scratch) + width
+    for y in range(height):
+        if y and rows[3 * y] == rows[3 * y - 2]:  # the last lower row is this one's upper
+            upper, lower = lower, upper
+        else:
+            _blend_across(upper, source + rows[3 * y], second, third, columns, width)
+        _blend_across(lower, source + rows[3 * y + 1], second, third, columns, width)
+        down = np.int32(rows[3 * y + 2])
+        for plane in range(planes):
+            out, shift = target + (plane * height + y) * width, plane * FIELD + 4
+            for x in range(width):
+                top, bottom = upper[x] >> shift & 0x7FFF, lower[x] >> shift & 0x7FFF
+                out[x] = ((top * (ONE - down) >> 16) + (bottom * down >> 16) + 2) >> 2
 
 
 @functools.lru_cache(64)
@@ -50,17 +62,8 @@ def resize(image: np.ndarray, height: int, width: int) -> np.ndarray:
         raise ValueError(f"cannot resize a {image.dtype} image of shape {image.shape}")
     result = np.empty((len(image), height, width), np.uint8)
     rows, columns = _taps(image.shape[1], height, image.strides[1]), _taps(image.shape[2], width, image.strides[2])
-    run_here(
-        _resize_row,
-        height,
-        result,
-        image,
-        len(image),
-        image.strides[0],
-        rows,
-        height,
-        columns,
-        width,
-        scratch=2 * width,
-    )
+    for first in range(0, len(image), 3):
+        planes = image[first : first + 3]
+        source = planes, len(planes), planes.strides[0]
+        run_here(_resize, 1, result[first:], *source, rows, height, columns, width, scratch=4 * width)
     return result

@@ -47,6 +47,11 @@ def _warp_row(
             out[2 * target_plane + i] = _blend(at + 2 * plane, right, below, across, down)
 
 
+@inline
+def _blend_across(at: Floats, right: int, share: float) -> float:
+    return at[0] + (at[right] - at[0]) * share
+
+
 @kernel
 def _stretch(
     job: int, scratch: Floats, target: Floats, target_plane: int, target_row: int, channels: int, height: int,
@@ -76,13 +81,17 @@ def _stretch(
         for k in range(low, high):
             line[k] = np.float32(upper[k]) * up + np.float32(lower[k]) * down
         for c in range(channels):
-            to, values = out + c * target_plane, line + c * plane
+            to = out + c * target_plane
             for i in range(begin):
                 to[i] = GREY
-            for i in range(begin, end):
-                to[i] = values[places[i]] + (values[places[i] + pixel] - values[places[i]]) * shares[i]
             for i in range(end, width):
                 to[i] = GREY
+        for i in range(begin, end):
+            at, share = line + places[i], shares[i]
+            out[i] = _blend_across(at, pixel, share)
+            if channels == 3:
+                out[target_plane + i] = _blend_across(at + plane, pixel, share)
+                out[2 * target_plane + i] = _blend_across(at + 2 * plane, pixel, share)
 
 
 def warp(target: np.ndarray, image: np.ndarray, matrix: Sequence[float]) -> None:
