@@ -31,7 +31,7 @@ class Net:
         return other
 
     def rounded(self, array, kind=None, terms=1):
-        if self.rng is None:
+        if self.rng is None or kind == "ForegroundRows":  # it copies labels, which must stay whole
             return array
         typical = math.sqrt(np.mean(array**2))
         if kind in CANCELLING:

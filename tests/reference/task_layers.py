@@ -154,6 +154,5 @@ class TaskLayers(Generator):
     def mask_head(self, x):
         batch, _, *sides = self.values[x].shape
         masks, labels = self.input("masks", batch, 1, *sides), self.input("label", batch)
-        if self.chance(0.7):
-            x, masks, labels = (self.add("ForegroundRows", ["label", each]) for each in (x, masks, labels))
+        x, masks, labels = (self.add("ForegroundRows", ["label", each]) for each in (x, masks, labels))
         self.loss("MaskLoss", [self.convolution(x, self.pick(1, CLASSES, CLASSES)), masks, labels])
