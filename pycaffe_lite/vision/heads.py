@@ -37,6 +37,14 @@ def best_boxes(
     return Found(classes[order].astype(int), scores[order], corners[order], masks(order) if masks else None)
 
 
+def best_classes(found: Found, count: int) -> Found:
+    """Only those are sorted, and any that tie with the last of them."""
+    place = max(0, len(found.scores) - count)
+    (likely,) = np.nonzero(found.scores >= np.partition(found.scores, place)[place])
+    order = likely[np.argsort(-found.scores[likely], kind="stable")[:count]]
+    return Found(found.classes[order], found.scores[order])
+
+
 class Head:
     task = "detect"
     threshold = 0.25  # the default
@@ -69,9 +77,8 @@ class Scores(Head):
         self.require(fits, "is not a row of scores for each picture", hint)
 
     def find(self, output: np.ndarray, number: int, picture: Shape, threshold: float) -> Found:
-        scores = output[number].ravel()
-        order = np.argsort(-scores, kind="stable")
-        return Found(order, scores[order])
+        """Every class, in order of its number."""
+        return Found(np.arange(output[number].size), output[number].flatten())
 
 
 class Masks(Head):

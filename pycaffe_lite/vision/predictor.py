@@ -11,7 +11,7 @@ from pycaffe_lite.interchange.format_table import format_of
 from pycaffe_lite.interchange.model_folder import model_files
 from pycaffe_lite.interchange.usage import Usage, rows_usage
 from pycaffe_lite.support.paths import PathLike
-from pycaffe_lite.vision.heads import Found
+from pycaffe_lite.vision.heads import Found, best_classes
 from pycaffe_lite.vision.labels import Labels, matched_labels, read_labels
 from pycaffe_lite.vision.picture_net import PictureNet
 from pycaffe_lite.vision.preparation import Numbers, Preparation, read_mean
@@ -118,13 +118,12 @@ class Predictor:
         return list(map(self._result, batch, self._runner.run(batch, self.threshold))) if batch else []
 
     def _result(self, picture: Picture, found: Found) -> Result:
-        count = self.top if self.task == "classify" else None
-        classes, scores = found.classes[:count], found.scores[:count]
+        classes, scores, boxes, masks = best_classes(found, self.top) if self.task == "classify" else found
         if self.labels and (last := classes.max(initial=0)) >= len(self.labels):
             message = f"it has {len(self.labels)} names, and the model found class {last}."
             raise CaffeError(message, where=self._labels_source)
         labels = [self.labels[index] if self.labels else str(index) for index in classes.tolist()]
-        return Result(picture.source, picture.size, classes, scores, labels, found.boxes, found.masks)
+        return Result(picture.source, picture.size, classes, scores, labels, boxes, masks)
 
 
 def _adjust_preparation(net: PictureNet, fit: str | None, task: str | None) -> None:

@@ -42,7 +42,10 @@ class Result:
     @property
     def time(self) -> float | None:
         """In seconds since a video's first frame."""
-        return float(self.source.ticks * self.source.video.time_base) if isinstance(self.source, Frame) else None
+        if not isinstance(self.source, Frame):
+            return None
+        tick = self.source.video.time_base
+        return self.source.ticks * tick.numerator / tick.denominator
 
     @property
     def boxes(self) -> np.ndarray | None:
@@ -74,7 +77,7 @@ class Result:
         findings = self.findings()
         for each, mask in zip(findings, () if self.masks is None else self.masks):
             each["mask"] = {"size": list(mask.shape), "counts": _run_lengths(mask)}
-        place = {} if self.time is None else {"frame": self.frame, "time": round(self.time, 6)}
+        place = {} if (time := self.time) is None else {"frame": self.frame, "time": round(time, 6)}
         return json.dumps({"file": self.path and str(self.path), **place, key: findings})
 
     def plot(self) -> Image.Image:

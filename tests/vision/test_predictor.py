@@ -7,6 +7,7 @@ from PIL import Image
 import pycaffe_lite as caffe
 from pycaffe_lite.cli import main
 from pycaffe_lite.interchange.usage import usage_of
+from pycaffe_lite.vision.heads import Found, best_classes
 from pycaffe_lite.vision.result import Result
 from tests.onnx.graphs import model_of, onnx
 from tests.vision.models import BLUE, GREEN, MEANS, RED, copying_model, filled
@@ -142,3 +143,10 @@ def test_a_box_with_a_mask_is_drawn_and_written_as_coco_reads_it():
     assert (found["pixels"], found["mask"]) == (20, {"size": [200, 200], "counts": [500, 10, 190, 10, 39290]})
     result.masks = np.roll(result.masks, 100, 2)
     assert result.plot().getpixel((102, 105)) != result.plot().getpixel((110, 105)) == tuple(RED)
+
+
+@pytest.mark.parametrize(("count", "classes"), [(1, [1]), (3, [1, 4, 0]), (9, [1, 4, 0, 3, 2])])
+def test_classes_that_tie_come_in_order_of_their_numbers(count, classes):
+    scores = np.array([0.1, 0.4, 0, 0.1, 0.4], np.float32)
+    best = best_classes(Found(np.arange(5), scores), count)
+    assert (best.classes.tolist(), best.scores.tolist()) == (classes, scores[classes].tolist())
