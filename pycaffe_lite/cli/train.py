@@ -57,7 +57,7 @@ def train(args: argparse.Namespace) -> None:
         solver.load_weights(weights)
     if state:
         solver.restore(state)
-    if {layer.param.type for layer in solver.net.layers if not layer.param.bottom} == {"Input"}:
+    if {node.layer.type for node in solver.net.plan.nodes if not node.bottom} == {"Input"}:
         logger.warning(
             "This net has an Input layer and no data layer, so it trains on zeros. Give it a data layer, "
             "fill its inputs from Python, or use `pycaffe-lite finetune`."

@@ -11,6 +11,7 @@ import pytest
 import pycaffe_lite as caffe
 from pycaffe_lite import cli
 from pycaffe_lite.formats.pretrained import MODELS
+from pycaffe_lite.layers.registry import layer_classes
 from pycaffe_lite.proto import caffe_pb2
 
 TRAIN = "train -solver lenet_solver.prototxt --set display=5 --set test_iter=1"
@@ -54,6 +55,22 @@ def test_training_a_net_that_nothing_feeds_warns(capsys):
     assert "trains on zeros" not in capsys.readouterr().err
     assert run("example cifar10_quick .") == run("train --solver solver.prototxt --set max_iter=1") == 0
     assert "trains on zeros" in capsys.readouterr().err
+
+
+def test_a_python_data_layer_trains_with_no_warning(capsys, monkeypatch):
+    class Ones(caffe.Layer):
+        def reshape(self, bottom, top):
+            top[0].reshape(1)
+
+        def forward(self, bottom, top):
+            top[0].data[...] = 1
+
+    monkeypatch.setitem(layer_classes(), "Ones", None)  # so that it is gone after the test
+    caffe.register_layer("Ones", Ones)
+    Path("ones.prototxt").write_text('layer { name: "x" type: "Ones" top: "x" loss_weight: 1 }')
+    Path("s.prototxt").write_text('net: "ones.prototxt" base_lr: 0.1 max_iter: 1 snapshot_prefix: "ones"')
+    assert run("train --solver s.prototxt") == 0
+    assert "trains on zeros" not in capsys.readouterr().err
 
 
 def test_a_resumed_run_equals_an_unbroken_one_and_leaves_its_figures():
