@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from tqdm import tqdm
 
 from pycaffe_lite.data.coco_scores import scoring_library
@@ -201,10 +202,20 @@ def _earlier_run(folder: Path) -> Record | None:
 
 def _request(job: Job) -> dict[str, str]:
     """All that decides a run's results."""
-    options = {key: repr(value) for key, value in vars(job.options).items() if key != "val"}
+    given = {**vars(job.options), **job.options.usage()}
+    options = {key: _option_text(key, value) for key, value in given.items() if key != "val"}
     files = {"model": job.model, "weights": job.weights}
     names = {key: os.path.realpath(name) if name and os.path.exists(name) else str(name) for key, name in files.items()}
     return {"data": _digest(job.data), **names, **options}
+
+
+def _option_text(key: str, value: object) -> str:
+    """The same for 1 and 1.0, and for a list and a tuple, so that Python can resume what the command began."""
+    if value is None or key in ("flip", "rgb", "seed"):
+        return repr(value)
+    numbers = np.asarray(value, float)
+    is_mean_image = numbers.ndim > 1
+    return hashlib.sha256(numbers.tobytes()).hexdigest() if is_mean_image else repr(numbers.tolist())
 
 
 def _digest(data: DataSet) -> str:

@@ -150,6 +150,16 @@ def test_nothing_is_overwritten_and_a_mistake_leaves_nothing(command, rng):
     command("finetune set --model run --epochs 1 --output again")
 
 
+def test_python_opens_the_commands_run_however_its_numbers_are_written(command, rng):
+    class_folders("set", rng, 4)
+    model, weights = save_model(CLASSIFIER)
+    command(f"finetune set --model {model} --weights {weights} --output run --epochs 1 --size 16 --mean 9 --scale 1")
+    same = {"epochs": 1, "size": (16, 16), "mean": [9], "scale": 1}
+    assert finetune("set", "run", model, weights, **same).labels
+    with pytest.raises(caffe.CaffeError, match="differs in its mean"):
+        finetune("set", "run", model, weights, **same | {"mean": 10})
+
+
 def test_the_default_model_takes_timm_weights_from_a_file(rng):
     """They are random here, and named as PyTorch names them."""
     from safetensors.numpy import save_file
