@@ -21,8 +21,6 @@ _TRANSPARENCY_SIZES = {0: range(2, 3), 2: range(6, 7), 3: range(1, 257)}  # of a
 _JPEG_MARKER = re.compile(rb"\xff([\xc0-\xcf\xda-\xfe])(..)", re.DOTALL)  # those that have a length
 _START_OF_SCAN, _APP0, _APP1, _APP14 = 0xDA, 0xE0, 0xE1, 0xEE
 _COLOR_SEGMENTS = {_APP0: (b"JFIF\0", 14), _APP14: (b"Adobe", 12)}  # they name the colour space: prefix, least size
-# libjpeg reads this far past a scan's last pixel unless it meets the end marker, which some cameras leave out.
-_READ_AHEAD = memoryview(bytes(8))
 
 
 class PictureParts(NamedTuple):
@@ -59,7 +57,7 @@ def _split_jpeg(content: memoryview) -> PictureParts | None:
         elif marker == _APP1 and body[:6] == b"Exif\0\0":
             exif = exif or bytes(body[6:])
         if marker == _START_OF_SCAN:
-            return PictureParts(b"".join(kept), [content[end:], _READ_AHEAD], exif)
+            return PictureParts(b"".join(kept), [content[end:]], exif)
     return None
 
 

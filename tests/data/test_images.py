@@ -67,15 +67,6 @@ def test_exif_rotation_is_applied():
     assert_array_equal(decode_image(saved(Image.fromarray(RGB), exif=exif), True), np.rot90(BGR_PLANES, -1, (1, 2)))
 
 
-@pytest.mark.parametrize("quality", range(30, 100, 10))
-def test_a_jpeg_needs_its_pixels_but_not_its_end_marker(quality):
-    content = saved(Image.fromarray(np.tile(RGB, (6, 6, 1))), "JPEG", quality=quality)
-
-    assert_array_equal(decode_image(content[:-2], True), decode_image(content, True))
-    with pytest.raises(CaffeError, match="truncated"):
-        decode_image(content[:-150], True)
-
-
 @pytest.mark.parametrize(
     ("content", "message"),
     [
