@@ -57,7 +57,9 @@ class Graph:
             results = [self.names.fresh(f"{self.scope}/{operator}") for _ in range(outputs or 1)]
             operands = [each if isinstance(each, str) else self.constant(each) for each in inputs]
             # An empty list, such as a scalar's axes, has no type in ONNX, and is the default.
-            given = {name: value for name, value in attributes.items() if not isinstance(value, list) or value}
+            given: dict[str, Any] = {
+                name: value for name, value in attributes.items() if not isinstance(value, list) or value
+            }
             self.nodes.append(helper.make_node(operator, operands, results, results[0], **given))
             return results if outputs else results[0]
 
