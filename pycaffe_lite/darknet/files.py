@@ -13,6 +13,7 @@ from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.support.log import warn_once
 from pycaffe_lite.support.paths import PathLike
 
+MOST_CLASSES = 1_000_000
 # A word is a run of digits or of letters, and a capital after a small letter starts another.
 _WORD_EDGE = r"(?:(?<![^\W_])|(?![^\W_])|(?<=\d)(?!\d)|(?<!\d)(?=\d)|(?<=[a-z])(?=[A-Z]))"
 
@@ -67,6 +68,14 @@ class DataFile:
         if len(pictures) != count:
             raise CaffeError(f"it has {len(pictures)} lines, and the valid list has {count}.", where=path)
         return read_boxes(pictures, classes)
+
+    @property
+    def classes(self) -> int:
+        """For when there is no net to take the count from."""
+        count = self.options.size("classes")
+        message = f"classes={count} is past the limit of {MOST_CLASSES:,}."
+        self.options.require(count <= MOST_CLASSES, message, "classes")
+        return count
 
     def names(self, classes: int) -> list[str]:
         """Checks that the file agrees with the net's `classes`."""

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pycaffe_lite.errors import CaffeError
+from pycaffe_lite.support.paths import without_slashes
 
 _UNUSED_COCO_IDS = {12, 26, 29, 30, 45, 66, 68, 69, 71, 83}
 COCO_IDS = [number for number in range(1, 91) if number not in _UNUSED_COCO_IDS]
@@ -45,7 +46,7 @@ def _json_array(records: Iterable[str]) -> Iterator[str]:
 
 
 def _voc(pictures: list[Boxes], names: list[str], out: str) -> Files:
-    paths = [(out or "comp4_det_test_") + re.sub(r"[/\\]", "_", name) + ".txt" for name in names]
+    paths = [(out or "comp4_det_test_") + without_slashes(name) + ".txt" for name in names]
     files: dict[str, list[str]] = {path: [] for path in paths}
     for picture in pictures:
         stem = picture.path.stem

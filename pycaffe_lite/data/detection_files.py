@@ -13,7 +13,7 @@ from pycaffe_lite.data.resizing import Resizing, to_pixels
 from pycaffe_lite.errors import CaffeError
 from pycaffe_lite.formats.atomic import check_writable, write_lines
 from pycaffe_lite.proto.caffe_pb2 import SaveOutputParameter
-from pycaffe_lite.support.paths import find
+from pycaffe_lite.support.paths import find, without_slashes
 
 FORMATS = "VOC", "COCO", "ILSVRC"
 Detection = tuple[str, int, float, list[float]]  # the picture's name, the label, the score, and x, y, width and height
@@ -70,10 +70,11 @@ class DetectionFiles:
             ]
             return {".json": [json.dumps(items)]}
         by_class = self.param.output_format == "VOC"
-        lines: dict[str, list[str]] = {name: [] for name in (self.classes.values() if by_class else [""])}
+        stems = {label: without_slashes(name) for label, name in self.classes.items()}
+        lines: dict[str, list[str]] = {stem: [] for stem in (stems.values() if by_class else [""])}
         for name, label, score, box in self._detections():
             x, y, width, height = map(int, box)
-            file, start = (self.classes[label], name) if by_class else ("", f"{name} {label}")
+            file, start = (stems[label], name) if by_class else ("", f"{name} {label}")
             lines[file].append(f"{start} {score:g} {x} {y} {x + width} {y + height}")
         return {f"{name}.txt": each for name, each in lines.items()}
 

@@ -164,7 +164,7 @@ def _read_darknet(path: Path) -> DataSet:
         stated = options.size("classes", len(names))
         options.require(stated == len(names), f"classes={stated}, but there are {len(names)} names.", "classes")
     else:
-        names = data.names(options.size("classes"))
+        names = data.names(data.classes)
     pictures = {split: data.pictures(key) for split, key in keys.items()}
     everything = [picture for each in pictures.values() for picture in each]
     if names_key == "labels" and not any(map(os.path.isfile, label_files(everything[0]))):

@@ -68,7 +68,7 @@ class Graph:
     def constant(self, value: Blob | ArrayLike, dtype: type[np.generic] | None = None) -> str:
         """Without a `dtype`, whole numbers become int64, and others float32."""
         array = value.read() if isinstance(value, Blob) else np.asarray(value)
-        is_whole = not isinstance(value, Blob) and (array.dtype.kind in "iu" or not array.size)
+        is_whole = array.dtype.kind in "iu" or (not array.size and array.dtype != np.float32)
         dtype = dtype or (np.int64 if is_whole else np.float32)
         name = self.names.fresh(value.name if isinstance(value, Blob) else f"{self.scope}/constant")
         self.constants.append(numpy_helper.from_array(array.astype(dtype), name))

@@ -1,4 +1,4 @@
-"""Finding the files that a config names."""
+"""Finding the files that a config names, and naming new ones."""
 
 import os
 from collections.abc import Sequence
@@ -7,6 +7,11 @@ from pathlib import Path
 from pycaffe_lite.errors import MissingFileError
 
 PathLike = str | os.PathLike[str]
+
+
+def without_slashes(name: str) -> str:
+    """For a class, such as VOC's tv/monitor, that a file is named after."""
+    return name.replace("/", "_").replace("\\", "_")
 
 
 def find(name: PathLike, folders: Sequence[Path] = (), what: str = "file") -> Path:

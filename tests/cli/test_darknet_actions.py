@@ -136,6 +136,14 @@ def test_calc_anchors_finds_the_clusters(run, rng):
     assert "too few" in run("detector calc_anchors a.data -num_of_clusters 61 -width 9 -height 9", status=1).err
 
 
+@pytest.mark.parametrize(
+    "line", ["detector calc_anchors many.data -width 9 -height 9", "evaluate many.data -model a.cfg"]
+)
+def test_too_many_classes_are_refused_before_any_is_listed(run, line):
+    Path("many.data").write_text("classes=1000001\ntrain=many.data\n")
+    assert "past the limit of 1,000,000" in run(line, status=1).err
+
+
 def test_a_classifier_predicts_and_is_scored_while_it_trains(run):
     text = (
         "[net] width=1 height=1 channels=3 max_batches=1 learning_rate=0 [conv] filters=2 activation=linear [softmax]"

@@ -58,9 +58,16 @@ def test_a_layer_on_a_single_number_is_converted(kind, shape, suffix):
     assert caffe.convert(trained(text + layer_text("z", "ReLU", "x")), output=f"net{suffix}").difference == 0
 
 
+def test_batch_norm_of_a_vector_is_written_in_stock_layers():
+    net = one_layer("BatchNorm", "batch_norm_param { scale_bias: true }", (3,))
+    assert caffe.convert(net, output="net.prototxt").difference < 1e-6
+    assert "scale_bias" not in Path("net.prototxt").read_text()
+
+
 def test_an_empty_constant_stays_a_float_in_onnx():
     text = inputs_text(x=(2,)) + layer_text("none", "Parameter", "", settings="parameter_param { shape { dim: 0 } }")
-    net = trained(text + layer_text("y", "Concat", "x none", settings="concat_param { axis: 0 }"))
+    text += layer_text("scaled", "Scale", "none", settings="scale_param { axis: 0 }")
+    net = trained(text + layer_text("y", "Concat", "x scaled", settings="concat_param { axis: 0 }"))
     assert on_onnx_runtime(net, {"x": np.float32([3, 4])})[0].tolist() == [3, 4]
 
 

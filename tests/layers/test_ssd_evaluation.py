@@ -123,6 +123,12 @@ def test_detections_are_saved_once_the_set_has_been_seen(kind, want):
         assert {path.name: path.read_text() for path in Path("out").iterdir()} == want
 
 
+def test_a_slash_in_a_class_names_no_folder():
+    Path("map.txt").write_text('item { name: "tv/monitor" label: 1 } item { name: "/a" label: 2 }')
+    saving("VOC", "num_test_image: 1").forward()
+    assert sorted(path.name for path in Path("out").iterdir()) == ["det__a.txt", "det_tv_monitor.txt"]
+
+
 def test_coco_results_undo_the_padding():
     net = saving("COCO", "resize_param { height: 8 width: 8 resize_mode: FIT_LARGE_SIZE_AND_PAD }")
     for _ in range(3):

@@ -193,7 +193,7 @@ def calc_anchors(args: argparse.Namespace) -> None:
     if not (args.width and args.height):
         raise CaffeError("`calc_anchors` needs the net's size.", hint="Add such as -width 416 -height 416.")
     data, count = DataFile(args.data), args.num_of_clusters
-    classes, pictures = data.options.size("classes"), data.pictures("train")
+    classes, pictures = data.classes, data.pictures("train")
     rows = np.concatenate(read_boxes(pictures, classes), dtype=np.float64)
     if len(rows) < count:
         raise CaffeError(f"its pictures have {len(rows)} boxes, too few for {count} anchors.", where=data.file("train"))

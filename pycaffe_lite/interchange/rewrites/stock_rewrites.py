@@ -161,7 +161,10 @@ def pooling(s: NetBuilder, layer: Pooling, node: Node, x: str) -> str | None:
 def batch_norm(s: NetBuilder, layer: Normalization, node: Node, x: str) -> str:
     mean, variance, gain, bias = statistics(layer)
     settings = {"eps": layer.eps, "use_global_stats": layer.frozen}
-    return _scale(s, s.add("BatchNorm", x, arrays=[mean, variance, [1]], batch_norm=settings), gain, bias)
+    normalized = s.add("BatchNorm", x, arrays=[mean, variance, [1]], batch_norm=settings)
+    if len(s.shapes[x]) < 2:  # it is one channel, with no axis for a Scale
+        return s.affine(normalized, gain[0], bias[0])
+    return _scale(s, normalized, gain, bias)
 
 
 @rewrites("GELU")
