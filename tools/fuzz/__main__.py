@@ -12,6 +12,7 @@ import logging
 import multiprocessing
 import multiprocessing.connection
 import os
+import resource
 import sys
 import tempfile
 import time
@@ -22,12 +23,14 @@ from pycaffe_lite.support.log import logger
 from tools.fuzz.targets import TARGETS
 
 HANG_SECONDS = 120
+MOST_BYTES = 4 << 30  # a case that wants more fails, before the machine runs out
 SEED, ACCEPTED, FINDINGS, MILLISECONDS = range(4)
 
 
 def fuzz(name: str, first: int, seconds: float, folder: str, counts: MutableSequence[int]) -> None:
     """`counts` outlives a crash."""
     os.chdir(folder)
+    resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
     logger.handlers.clear()
     logger.addHandler(logging.NullHandler())
     target = TARGETS[name]

@@ -25,10 +25,11 @@ PIXELS = np.random.default_rng(0).integers(256, size=(4, 3, 6, 6), dtype=np.uint
 class Target(NamedTuple):
     prepare: Callable[[], object]  # writes clean files into the working directory, and raises if they are refused
     case: Callable[[random.Random], object]
+    memory_bytes: int = MEMORY_BYTES
 
     def accepts(self, seed: int) -> bool:
         caffe.set_random_seed(seed)
-        with mock.patch.object(shapes, "MEMORY_BYTES", MEMORY_BYTES), np.errstate(all="ignore"), checked_bounds():
+        with mock.patch.object(shapes, "MEMORY_BYTES", self.memory_bytes), np.errstate(all="ignore"), checked_bounds():
             try:
                 self.case(random.Random(seed))
             except caffe.CaffeError:
@@ -59,6 +60,11 @@ def reader(write: Callable[[], object], names: list[str], *reads: Callable[[], o
     return Target(prepare, case)
 
 
+def for_small_inputs(target: Target) -> Target:
+    """For detectors that suppress among all their boxes, which takes minutes on a huge input."""
+    return target._replace(memory_bytes=4 << 20)
+
+
 def generator(case: Callable[[random.Random], object]) -> Target:
     return Target(lambda: None, case)
 
@@ -83,7 +89,8 @@ def command(line: str) -> None:
         "sys", stdin=stdin, stdout=io.TextIOWrapper(io.BytesIO()), stderr=(message := io.StringIO())
     ):
         if cli.main(words.split()):
-            raise caffe.CaffeError(message.getvalue())
+            error = MemoryError if "error: out of memory" in message.getvalue() else caffe.CaffeError
+            raise error(message.getvalue())
 
 
 def commands(*lines: str) -> list[Callable[[], None]]:

@@ -11,7 +11,7 @@ from pycaffe_lite.darknet.files import DataFile
 from pycaffe_lite.darknet.inference import head_sections
 from pycaffe_lite.darknet.model import SECTIONS, read_model
 from pycaffe_lite.darknet.solver import DarknetSolver
-from tools.fuzz.cases import Target, command, reader, write_pictures, write_texts
+from tools.fuzz.cases import Target, command, for_small_inputs, reader, write_pictures, write_texts
 from tools.fuzz.mutation import FRACTIONS, NUMBERS
 
 CFG = """[net] width=8 height=8 channels=3 batch=2 max_batches=1 policy=steps steps=1 scales=.1
@@ -82,8 +82,8 @@ def train_with_random_keys(rng: random.Random) -> None:
 
 
 TARGETS = {
-    "darknet": reader(
-        write_project, ["a.cfg", "a.cfg", "a.data", "a.txt", "pictures", "a_final.weights"], score_and_train
+    "darknet": for_small_inputs(
+        reader(write_project, ["a.cfg", "a.cfg", "a.data", "a.txt", "pictures", "a_final.weights"], score_and_train)
     ),
     "darknet-sections": reader(write_project, ["b.cfg"], lambda: caffe.load("b.cfg").forward()),
     "darknet-keys": Target(write_project, train_with_random_keys),

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pycaffe_lite.darknet.submissions import FORMS
 from tools.fuzz import darknet
-from tools.fuzz.cases import command, commands, reader, write_pictures, write_texts
+from tools.fuzz.cases import command, commands, for_small_inputs, reader, write_pictures, write_texts
 
 RNN = """[net] inputs=12 batch=2 time_steps=2 max_batches=1 learning_rate=.1
 [rnn] output=4 hidden=4 activation=leaky batch_normalize=1 [gru] output=3 [connected] output=12 activation=linear
@@ -47,7 +47,7 @@ def train_on_tokens() -> None:
 
 
 DETECTOR = "a.cfg a_final.weights"
-TARGETS = {
+READERS = {
     "darknet-valid": reader(
         write_project,
         ["a.cfg", "a_final.weights", "numbered", "name", "1.png"],
@@ -87,3 +87,4 @@ TARGETS = {
         ),
     ),
 }
+TARGETS = {name: for_small_inputs(target) for name, target in READERS.items()}

@@ -10,6 +10,7 @@ import numpy as np
 
 import pycaffe_lite as caffe
 from pycaffe_lite import net_spec
+from pycaffe_lite.formats.fork_layers import translate_forks
 from pycaffe_lite.formats.prototxt import parse_net
 from pycaffe_lite.interchange.builder import NetBuilder
 from pycaffe_lite.interchange.rewrites.stock_rewrites import REWRITES
@@ -54,19 +55,23 @@ WIRED = [
 ]
 
 
+def _count(allowed: tuple[int, int], rng: random.Random) -> int:
+    return min(allowed[0] + rng.choice([0, 0, 0, 1, 1, 2]), allowed[1])
+
+
 def add_layer(builder: NetBuilder, kind: str, rng: random.Random) -> None:
     """It reads the latest blob, and perhaps others. Nothing is added if no settings are found for it."""
     cls, name, blobs = layer_classes()[kind], f"layer{len(builder.layers)}", list(builder.shapes)
     for _ in range(TRIES):
-        bottoms = [blobs[-1], *rng.choices(blobs, k=4)][: rng.randint(cls.bottoms[0], min(cls.bottoms[1], 5))]
-        tops = [f"{name}_{i}" for i in range(rng.randint(cls.tops[0], min(cls.tops[1], max(2, cls.tops[0]))))]
+        bottoms = [blobs[-1], *rng.choices(blobs, k=4)][: _count(cls.bottoms, rng)]
+        tops = [f"{name}_{i}" for i in range(_count(cls.tops, rng))]
         param = caffe_pb2.LayerParameter(name=name, type=kind, bottom=bottoms, top=tops)
         for stem in net_spec.SETTINGS.get(kind, ()):
             randomize(getattr(param, f"{stem}_param"), rng, rng.choice([NUMBERS, SMALL, SMALL]))
         if not param.IsInitialized():
             continue
         with contextlib.suppress(caffe.CaffeError):
-            builder.append(param)
+            builder.append(translate_forks(caffe_pb2.NetParameter(layer=[param])).layer[0])
             return
 
 

@@ -8,7 +8,7 @@ from PIL import Image
 from pycaffe_lite.finetuning.job import Options
 from pycaffe_lite.finetuning.training import Run
 from tools.fuzz import darknet, models
-from tools.fuzz.cases import PIXELS, commands, reader, write_texts
+from tools.fuzz.cases import PIXELS, commands, for_small_inputs, reader, write_texts
 
 
 def write_project() -> None:
@@ -37,11 +37,13 @@ FAMILIES = {
     "finetune-yolo": ("boxes", "a.cfg", "a_final.weights", "one"),
 }
 TARGETS = {
-    name: reader(
-        write_project,
-        [model, model, model, weights],
-        *(functools.partial(start, data, model, each) for each in (weights, None)),
-        *commands(f"evaluate {data} --model {model} --weights {weights} --labels {labels}"),
+    name: for_small_inputs(
+        reader(
+            write_project,
+            [model, model, model, weights],
+            *(functools.partial(start, data, model, each) for each in (weights, None)),
+            *commands(f"evaluate {data} --model {model} --weights {weights} --labels {labels}"),
+        )
     )
     for name, (data, model, weights, labels) in FAMILIES.items()
 }
