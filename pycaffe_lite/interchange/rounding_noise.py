@@ -19,7 +19,8 @@ RMS_ALLOWANCE, PEAK_ALLOWANCE = 2, 3
 def input_range(param: LayerParameter) -> tuple[float, float]:
     """The values that a rounding layer does not clip."""
     if param.type == "Quantize":
-        limit = 127 / (abs(param.quantize_param.scale) or 1)
+        size = abs(param.quantize_param.scale)
+        limit = 127 / size if size > 0 else 127  # any range does for 0 and NaN
         return -limit, limit
     grid = param.fake_quantize_param
     return grid.scale * (grid.lowest - grid.zero_point), grid.scale * (grid.highest - grid.zero_point)

@@ -64,6 +64,18 @@ def test_batch_norm_of_a_vector_is_written_in_stock_layers():
     assert "scale_bias" not in Path("net.prototxt").read_text()
 
 
+def test_a_layer_on_an_empty_blob_is_written_as_it_is():
+    cut = layer_text("none", "Cut", "x", settings="cut_param { axis: 1 start: 2 end: 1 }")
+    text = inputs_text(x=IMAGE) + cut + layer_text("y", "Reorg", "none", settings="reorg_param { stride: 1 }")
+    caffe.convert(trained(text), output="net.prototxt")
+    assert 'type: "Reorg"' in Path("net.prototxt").read_text()
+
+
+def test_a_rounding_layer_whose_scale_is_not_a_number_is_checked_like_any_other():
+    net = one_layer("Quantize", "quantize_param { scale: nan }")
+    assert caffe.convert(net, output="net.prototxt").difference == 0
+
+
 def test_an_empty_constant_stays_a_float_in_onnx():
     text = inputs_text(x=(2,)) + layer_text("none", "Parameter", "", settings="parameter_param { shape { dim: 0 } }")
     text += layer_text("scaled", "Scale", "none", settings="scale_param { axis: 0 }")

@@ -54,7 +54,8 @@ def _rewrite(net: Net, kept_types: set[str]) -> list[LayerAndWeights]:
         param.bottom[:] = [current.get(name, name) for name in param.bottom]
         builder.scope, builder.origin, first = param.name, param.origin, len(builder.layers)
         top = None
-        if not is_stock(param) and param.type in REWRITES and param.type not in kept_types and len(names) == 1:
+        can_rewrite = param.type in REWRITES and len(names) == 1 and all(blob.count for blob in node.bottom)
+        if can_rewrite and not is_stock(param) and param.type not in kept_types:
             top = REWRITES[param.type](builder, node.layer, node, *param.bottom)
         if top is None:
             del builder.layers[first:]
