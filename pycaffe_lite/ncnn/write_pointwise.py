@@ -89,7 +89,7 @@ def scale(out: Listing, layer: Broadcasting) -> str:
         arrays = arrays if layer.type == "Scale" else [np.ones_like(arrays[0]), *arrays]
         return out.same("Scale", {0: arrays[0].size, 1: len(arrays) - 1}, *arrays)
     shape = (1,) * layer.axis + layer.operand(out.node.bottom).shape + (1,) * layer.trailing
-    out.require(not arrays or shape[0] == 1 or out.batches == {1}, ALONG_THE_BATCH)
+    out.require(not arrays or shape[:1] in ((), (1,)) or out.batches == {1}, ALONG_THE_BATCH)
     y, *operands = out.aligned([out.old, shape])
     operands += [out.add("MemoryData", [], out.sizes(out.visible(shape)), array) for array in arrays]
     for operation, operand in zip(operations, operands):

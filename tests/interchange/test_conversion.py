@@ -76,6 +76,13 @@ def test_a_rounding_layer_whose_scale_is_not_a_number_is_checked_like_any_other(
     assert caffe.convert(net, output="net.prototxt").difference == 0
 
 
+def test_a_scalar_is_scaled_and_shifted_for_ncnn():
+    settings = "scale_param { bias_term: true }"
+    text = inputs_text(x=(1, 2)) + layer_text("number", "Parameter", "") + layer_text("z", "ReLU", "x")
+    net = trained(text + layer_text("y", "Scale", "number number", settings=settings))
+    assert caffe.convert(net, output="net.param").difference < 1e-6
+
+
 def test_an_empty_constant_stays_a_float_in_onnx():
     text = inputs_text(x=(2,)) + layer_text("none", "Parameter", "", settings="parameter_param { shape { dim: 0 } }")
     text += layer_text("scaled", "Scale", "none", settings="scale_param { axis: 0 }")
