@@ -1,8 +1,8 @@
 """2-D convolution in which each channel has a filter of its own, or one over a group of a few channels.
 
 Images are (N, H, W, C) with a pitch, and weights (C, height, width, members of a group). A vector holds whole groups,
-and is permuted once for each member, so that every lane has that member of its own group. The commonest
-windows go to `sliding` instead.
+and is permuted once for each member, so that every lane has that member of its own group. The commonest windows go
+to `sliding` instead.
 """
 
 import functools

@@ -176,7 +176,8 @@ def permute(builder: Builder, vector: Code, picks: Code) -> Code:
 
 def prefetch(builder: Builder, pointer: Code, locality: int = 2) -> None:
     """Locality 3 asks for the first-level cache, 2 for the second. Any address is safe."""
-    call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(locality), I32(1))
+    address = builder.bitcast(pointer, I8.as_pointer())  # a kernel can declare the intrinsic for one type only
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(locality), I32(1))
 
 
 def opaque(builder: Builder, index: Code) -> Code:

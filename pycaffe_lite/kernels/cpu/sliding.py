@@ -86,10 +86,11 @@ class Slider:
 
     def fetch(self, x_ahead: Code, y_ahead: Code, turn: Code) -> None:
         """The next job's rows, from end to end, since the processor cannot foresee them from these hops."""
-        for start, floats in (x_ahead, self.stride**2 * LANES), (y_ahead, LANES):
-            part = self.builder.gep(start, [self.builder.mul(turn, I64(floats))])
-            for offset in range(0, floats, 16):
-                emit.prefetch(self.builder, self.builder.gep(part, [I64(offset)]))
+        builder = self.builder
+        for start, elements in (x_ahead, self.stride**2 * LANES), (y_ahead, LANES):
+            part = builder.gep(start, [builder.mul(turn, I64(elements))])
+            for offset in range(0, elements, 16):
+                emit.prefetch(builder, builder.gep(part, [I64(offset)]))
 
 
 class _Target(NamedTuple):
@@ -189,7 +190,7 @@ def _kernel(size: tuple[int, ...], stride: int, Inputs: Any, Results: Any, has_z
 
 
 def rows_at_a_time(x: np.ndarray, y: np.ndarray) -> int:
-    return min(JOB_ROWS, ceil_div(FETCHED_FLOATS * y.shape[1], x[0].size))
+    return min(JOB_ROWS, ceil_div(FETCHED_FLOATS * y.shape[1], max(1, x[0].size)))
 
 
 @functools.lru_cache(256)

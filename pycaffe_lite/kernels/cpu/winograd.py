@@ -50,7 +50,7 @@ from pycaffe_lite.kernels.winograd_matrices import transforms
 CHUNK = 64  # input channels whose weights are transformed at a time
 SHORT_BLOCK, MEDIUM_BLOCK, LONG_BLOCK = 24, 54, 64  # tiles
 JOB_WORDS = 6  # the first tile, the count of tiles, a range of panels and a range of positions
-INPUTS, OUTPUTS = 1, 2  # the transforms that a launch does, beside its jobs' products
+INPUTS, OUTPUTS = 1, 2  # bits of a launch's `stage`: the transforms that it does, beside its jobs' products
 
 Ranges = list[tuple[int, int]]
 

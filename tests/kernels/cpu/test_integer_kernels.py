@@ -68,6 +68,12 @@ def test_sums_are_exact_for_any_shape(method, rng):
         check_sums(*random_case(rng))
 
 
+@pytest.mark.parametrize(("size", "stride", "side"), [(3, 1, 130), (3, 2, 250), (5, 1, 9)])
+def test_depthwise_sums_are_exact_in_images_within_and_beyond_the_cache(rng, size, stride, side):
+    levels, weights = rng.integers(0, 256, (1, 40, side, side), np.uint8), rng.integers(-128, 128, (40, 1, size, size))
+    check_sums(levels, 77, weights, Window((size, size), (stride, stride), (1, 1), (1, 1)), 40)
+
+
 @pytest.mark.parametrize("rectifier", [Rectifier(1.0), Rectifier(0.0), Rectifier(0.25), Rectifier(0.0, 6.0)])
 @pytest.mark.parametrize("addend_grid", [None, Grid(0.5, 101)])
 def test_results_round_to_the_nearest_even_level_within_the_grid(rng, rectifier, addend_grid):
