@@ -24,8 +24,9 @@ OPERANDS, RANK, LENGTH, AXES = range(4)
 # An axis's row. Then come each operand's bytes from element to element, and from job to job.
 SIZE, CHUNK, STEPS = range(3)
 
-MOST_PARTIAL_SUMS, FEWEST_TERMS = 128, 48  # of a total, and of each partial sum. Merging them costs a pass of its own
-LONG_ROW, SHORT_ROW = 512, 32  # the narrowest parts that rows are cut into, if sums can be split instead and if not
+PARTIAL_SUMS, FEWEST_TERMS = 128, 48  # of a total, and of each partial sum. Merging them costs a pass of its own
+# The narrowest part of a row that a job takes. Merging has short ones, since only its rows can be divided.
+LONG_ROW, SHORT_ROW = 512, 32
 
 _ZERO = np.zeros((), np.float32)
 
@@ -101,8 +102,9 @@ def _chunks(sizes: list[int], summed: list[bool], split_sums: bool) -> list[int]
     """
     elements = JOB_ELEMENTS if split_sums else JOB_ELEMENTS // 8  # partial sums lie in other cores' caches
     jobs, terms = _power_of_two(3 * math.prod(sizes) // (2 * elements)), math.prod(compress(sizes, summed))
-    parts = min(MOST_PARTIAL_SUMS, _power_of_two(terms // FEWEST_TERMS)) if split_sums else 1
-    if parts == MOST_PARTIAL_SUMS:
+    most_parts = max(PARTIAL_SUMS, _power_of_two(math.isqrt(terms) // 2))  # rounding grows with a sum's length
+    parts = min(most_parts, _power_of_two(terms // FEWEST_TERMS)) if split_sums else 1
+    if parts == most_parts:
         jobs = min(jobs, parts)
     chunks = list(sizes)
     for i in reversed(range(len(sizes))):
@@ -111,10 +113,10 @@ def _chunks(sizes: list[int], summed: list[bool], split_sums: bool) -> list[int]
         if i == 0:
             chunk = max(chunk + -chunk % 16, LONG_ROW if split_sums else SHORT_ROW)
         chunks[i] = min(sizes[i], chunk)
-        count = ceil_div(sizes[i], chunks[i])
-        if chunks[i] > 1:  # this axis gave all that was wanted of it, but for rounding
-            count = wanted
-        jobs, parts = ceil_div(jobs, count), max(1, parts // count) if summed[i] else parts
+        count = min(wanted, sizes[i])  # an axis that is too short leaves the rest of the jobs to the inner ones
+        jobs = ceil_div(jobs, count)
+        if summed[i]:
+            parts = max(1, parts // count)
     return chunks
 
 
@@ -143,25 +145,31 @@ def _apply(
     axes = [_Axis(size, n, moves, [step * n for step in moves]) for (size, moves), n in zip(merged, chunks)]
     if all(axis.jobs == 1 for axis in compress(axes, summed)):
         _launch(axes, [_pass(formula, arrays, results, first, axes)], arrays)
-        return
+    else:
+        _sum_in_parts(formula, arrays, first, results, axes, summed)
 
-    # Jobs that would add to the same total each clear one of their own, and a second launch adds those up.
+
+def _sum_in_parts(
+    formula: Formula, arrays: list[np.ndarray], first: int, end: int, axes: list[_Axis], summed: list[bool]
+) -> None:
+    """Jobs that would add to the same total each clear one of their own, and a second launch adds those up.
+
+    The totals are `arrays[first:end]`.
+    """
     kept = [1 if is_summed else axis.size for axis, is_summed in zip(axes, summed)]
-    sums = [
-        as_strided(arrays[i], kept[::-1], [4 * axis.steps[i] for axis in axes[::-1]]) for i in range(first, results)
-    ]
+    totals = [as_strided(arrays[i], kept[::-1], [4 * axis.steps[i] for axis in axes[::-1]]) for i in range(first, end)]
     shape = [axis.jobs if is_summed else axis.size for axis, is_summed in zip(axes, summed)]
     partials, clearing = temporary((len(totals), *reversed(shape))), []
-    arrays[first:results] = partials
+    arrays[first:end] = partials
     for axis, is_summed, size, step in zip(axes, summed, shape, reversed(steps(partials))):
         chunk = 1 if is_summed else axis.chunk
-        axis.steps[first:results] = [0 if is_summed else step] * len(totals)
-        axis.job_steps[first:results] = [step * chunk] * len(totals)
+        axis.steps[first:end] = [0 if is_summed else step] * len(totals)
+        axis.job_steps[first:end] = [step * chunk] * len(totals)
         clearing.append(_Axis(size, chunk, [step, 0], [step * chunk, 0]))
     clearing.append(_Axis(len(totals), len(totals), [partials[0].size, 0], [0, 0]))
-    passes = [_pass(identity, [partials, _ZERO], 1, 1, clearing), _pass(formula, arrays, results, first, axes)]
+    passes = [_pass(identity, [partials, _ZERO], 1, 1, clearing), _pass(formula, arrays, end, first, axes)]
     _launch(axes, passes, arrays)
-    _apply(_copies, [], sums, list(partials), split_sums=False)
+    _apply(_copies, [], totals, list(partials), split_sums=False)
 
 
 def _launch(axes: list[_Axis], passes: list[list[int]], arrays: list[np.ndarray]) -> None:

@@ -50,6 +50,32 @@ def test_sums_run_over_the_broadcast_axes(rng, shape, axes):
     np.testing.assert_allclose(total, want, rtol=1e-5)
 
 
+def copy_and_moments(x):
+    return x, x, x * x
+
+
+@pytest.mark.usefixtures("guard_bands")
+@pytest.mark.parametrize("seed", range(30))
+def test_several_sums_and_a_store_in_any_layout(seed):
+    rng = np.random.default_rng(seed)
+    shape = tuple(rng.permutation([rng.choice([1, 3, 8]), rng.choice([7, 49, 130]), rng.choice([33, 600, 1100])]))
+    axes = tuple(np.flatnonzero(rng.integers(2, size=3)))
+    x, y = scattered(rng, shape), scattered(rng, shape)
+    kept = x.sum(axes, keepdims=True).shape
+    totals = [scattered(rng, kept), cpu.allocate(kept)]
+    wanted = [total + (x.astype(float) ** power).sum(axes, keepdims=True) for power, total in enumerate(totals, 1)]
+    cpu.add_sums(copy_and_moments, totals, x, outputs=y)
+    np.testing.assert_array_equal(y, x)
+    for total, want in zip(totals, wanted):
+        np.testing.assert_allclose(total, want, rtol=0, atol=2e-6 * x.size / total.size)
+
+
+def test_a_long_sum_of_equal_terms_stays_exact():
+    terms, total = np.broadcast_to(np.float32([0.1, 0.7] * 8), (1 << 24, 16)), np.zeros(16, np.float32)
+    cpu.add_sums(formulas.identity, total, terms)
+    np.testing.assert_allclose(total, terms[0] * 2.0**24, rtol=1e-4)
+
+
 def exponential(x):
     return scalar.exp(x)
 
