@@ -29,6 +29,7 @@ from tools.peers import prepare
 
 TEAMS = 8, 16, 64
 REPEATS = 5
+ROUNDS = 3  # the thread counts take turns, since a drift in speed between two of them would pass for efficiency
 # Assumed: starting and ending a launch passes a cache line to and from each thread.
 LAUNCH_SECONDS, LAUNCH_SECONDS_A_THREAD = 1e-6, 5e-8
 
@@ -128,10 +129,11 @@ def compare(child: Callable[..., Any], name: str, path: Path, batch: int, traini
     def model(team: int) -> dict[str, Any]:
         return child("scaling", "", team, path=str(path), batch=batch, training=training)
 
-    alone = model(1)["ms"]
+    rounds = [[model(team) for team in (1, *TEAMS)] for _ in range(ROUNDS)]
+    first, *steps = (min(turns, key=lambda step: step["ms"]) for turns in zip(*rounds))
+    alone = first["ms"]
     print(f"{name}, {'training' if training else 'inference'} at batch {batch}: {alone:.2f} ms on one thread")
-    for team in TEAMS:
-        step = model(team)
+    for team, step in zip(TEAMS, steps):
         print(
             f"  {team} threads, estimated: {step['ms']:.2f} ms, {alone / team / step['ms']:.0%} efficient;"
             f" the jobs take {step['work']:.2f} ms in all, and Python {step['python']:.2f}"
