@@ -1,6 +1,7 @@
 """Times one engine on a folder of ncnn graphs that have no weights, as ncnn's own benchmark does.
 
-Both engines get weights of zero and an input of ones, so neither meets a denormal or has more boxes to sort.
+Both engines get weights of zero and an input of ones, so neither meets a denormal or has more boxes to sort. Ours also
+gets small biases: without them every layer's input would be zeros, which our kernels skip.
 """
 
 import json
@@ -14,6 +15,7 @@ import numpy as np
 from tools.peers.run import median_seconds
 
 Shapes = dict[str, list[int]]
+BIAS = 1e-3
 
 
 def is_float(path: Path) -> bool:
@@ -28,7 +30,7 @@ def ours(path: Path) -> tuple[Callable[[], Any], dict[str, Any]]:
     net = pycaffe_lite.load(path, keep=[], forward_only=True)
     for name, blobs in net.params.items():
         for blob in blobs:
-            blob.write(float(net.layer_dict[name].type == "BatchNorm"))
+            blob.write(1 if net.layer_dict[name].type == "BatchNorm" else BIAS if len(blob.shape) == 1 else 0)
     inputs = {name: np.ones(net.blobs[name].shape, np.float32) for name in net.inputs}
     flops = sum(2 * node.layer.multiplications(node.bottom, node.top) for node in net.plan.nodes)
     return lambda: net.forward(**inputs), {"shapes": {name: x.shape for name, x in inputs.items()}, "flops": flops}
