@@ -231,7 +231,7 @@ def main() -> None:
         return
     if args.darknet:
         yolo = importlib.import_module("tools.peers.darknet")
-        yolo.compare(child, args.darknet, args.modes, args.threads, args.seconds)
+        yolo.compare(child, args.darknet, args.modes, args.threads, args.seconds or 3)
         return
     if args.ncnn_graphs:
         time_ncnn_graphs(args)

@@ -142,14 +142,12 @@ def milliseconds(step: Callable[[], object], synchronize: Callable[[], None], se
     return 1000 * (time.perf_counter() - start) / steps
 
 
-def _job(folder: str) -> run.Job:
-    inputs = dict(np.load(Path(folder, "inputs.npz")))
-    return run.Job(Path(folder), Path(folder, "net.onnx"), inputs, training=True, threads=1, checking=False)
-
-
 def time_ours(device: Device, precision: str, folder: str, cfg: str) -> tuple[bool, str]:
     with running_on(device, precision):
-        step = partial(count_gpu.darknet_solver(cfg, Path(folder)).step, 1) if cfg else run.ours(_job(folder), []).run
+        if cfg:
+            step = partial(count_gpu.darknet_solver(cfg, Path(folder)).step, 1)
+        else:
+            step = run.ours(run.timed_training(Path(folder)), []).run
         return True, f"{milliseconds(step, devices.synchronize):.3f} ms a step"
 
 
@@ -160,7 +158,7 @@ def time_pytorch(where: str, precision: str, folder: str) -> tuple[bool, str]:
     if precision != "defaults":
         torch.backends.cudnn.benchmark = True
         torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = precision != "float32"
-    job, target, times = _job(folder), torch.device(where), []
+    job, target, times = run.timed_training(Path(folder)), torch.device(where), []
     if target.type == "cuda":
         torch.cuda.set_device(target)
     module = torch.load(job.weights(".pt"), weights_only=False).to(target).train()  # prepare.py wrote it

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tools import benchmark
-from tools.peers import prepare, run
+from tools.peers import ncnn_graphs, prepare, run
 
 DETECTOR = """
 input: "image" input_shape { dim: [1, 3, 8, 8] }
@@ -39,3 +39,15 @@ def test_speed_ups_are_against_the_fastest_peer_that_worked():
         "| b (1) | 1.00 | failed | 8.00 | 8.00x | 400 | 100 | 800 |",
         "| Geometric mean of 2 |  |  |  | 4.00x |  |  |  |",
     ]
+
+
+def test_graphs_without_weights_leave_no_zeros_to_skip(tmp_path):
+    lines = ["7767517", "2 2", "Input data 0 1 data 0=4 1=4 2=3", "Convolution c 1 1 data c 0=2 1=1 5=1 6=6 9=1"]
+    (tmp_path / "graph.param").write_text("\n".join(lines))
+    forward, _ = ncnn_graphs.ours(tmp_path / "graph.param")
+    assert forward()["c"].min() > 0
+
+
+def test_two_ranks_are_timed(tmp_path):
+    prepare.prepare(tmp_path, str(benchmark.net_argument("lenet")[1]), 2, "train", [])
+    assert benchmark.child("ranks", str(tmp_path), 1, 2, engine="ours", steps=1)["images_a_second"] > 0

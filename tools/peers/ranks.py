@@ -10,15 +10,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from tools.peers import run
 
 ROUNDS = 3  # of each setting in turn, since the machine's speed drifts
 
 
 def time_steps(folder: Path, engine: str, steps: int) -> None:
-    job = run.Job(folder, dict(np.load(folder / "inputs.npz")), training=True, threads=1, checking=False)
+    job = run.timed_training(folder)
     rank, size = int(os.environ["PMI_RANK"]), int(os.environ["PMI_SIZE"])
     if engine == "ours":
         step = run.ours(job, keep=[]).run

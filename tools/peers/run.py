@@ -38,6 +38,12 @@ class Engine(NamedTuple):
     first_weights: Callable[[], Any] | None = None
 
 
+def timed_training(folder: Path) -> Job:
+    """On one thread, for tools that time steps in their own way."""
+    inputs = dict(np.load(folder / "inputs.npz"))
+    return Job(folder, folder / "model.onnx", inputs, training=True, threads=1, checking=False)
+
+
 def _outputs(job: Job) -> list[str]:
     import onnx
 
