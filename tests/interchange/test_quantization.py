@@ -140,6 +140,29 @@ def test_bad_input_is_named(net, inputs, options, message):
         caffe.quantize(net, inputs, **options)
 
 
+def net_with_an_empty_slice(rng, bottom):
+    text = inputs_text(data=(2, 3, 4, 4)) + layer_text(
+        "cut", "Slice", "data", "all none", "slice_param { axis: 2 slice_point: 4 }"
+    )
+    text += layer_text("both", "Concat", "all none", settings="concat_param { axis: 2 }")
+    net = net_of(
+        text + layer_text("y", "InnerProduct", bottom, settings="inner_product_param { num_output: 5 axis: 3 }")
+    )
+    randomize(net, rng)
+    return net
+
+
+def test_an_empty_blob_is_named_if_a_product_reads_it(rng):
+    with pytest.raises(caffe.CaffeError, match="'none' is empty"):
+        caffe.quantize(net_with_an_empty_slice(rng, "none"), rng.random((2, 3, 4, 4)))
+
+
+def test_an_empty_part_of_a_concat_does_no_harm(rng):
+    net, x = net_with_an_empty_slice(rng, "both"), rng.random((2, 3, 4, 4))
+    weights, bias = (blob.data for blob in net.params["y"])
+    np.testing.assert_allclose(caffe.quantize(net, x).forward(data=x)["y"], x @ weights.T + bias, atol=0.03)
+
+
 def test_a_net_is_quantised_only_once(net, rng):
     with pytest.raises(caffe.CaffeError, match="quantised already"):
         caffe.quantize(caffe.quantize(net, pictures(rng)), pictures(rng))

@@ -118,6 +118,10 @@ class Calibration:
         self._results(batch)
         for value, counts in self.counts.items():
             x = self._array(value)
+            if not x.size:
+                if any(reader.can_quantize for reader in value.readers):
+                    raise CaffeError(f"blob {value.name!r} is empty on the calibration inputs, so it has no range.")
+                continue
             if not np.isfinite(extremes := np.array([x.min(), x.max()])).all():
                 raise CaffeError(
                     f"blob {value.name!r} is not finite on the calibration inputs.", hint="Check their scale."
