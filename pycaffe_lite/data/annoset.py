@@ -95,6 +95,8 @@ def listed_objects(path: Path, root: str, label_type: str) -> tuple[list[Entry],
         objects = LABEL_READERS[label_type](file)
         if not np.isfinite(objects.corners).all() or (objects.corners[:, 2:] < objects.corners[:, :2]).any():
             raise CaffeError("a box ends before it starts, or is not finite.", where=file)
+        if max(objects.size) >= 1 << 31:
+            raise CaffeError("the width or height that it gives its picture is out of range.", where=file)
         if min(objects.size) <= 0:
             return objects._replace(size=size)
         if objects.size != size:

@@ -103,6 +103,7 @@ def test_a_whole_coco_file(command):
         ("xml", LABELS["xml"].replace("dog", "dogs"), "no class 'dogs'"),
         ("xml", LABELS["xml"][:50], "cannot read this XML"),
         ("json", '{"annotations": []}', "whole COCO file"),
+        ("json", json.dumps({"image": {"height": 9, "width": 10**400}, "annotation": []}), "out of range"),
         ("txt", "1 2 3 4\n", "a.labels:1"),
         ("txt", "1 9 9 3 4\n", "ends before it starts"),
         ("txt", "1 0.5 0.5 0.1 0.1\n", "YOLO"),
