@@ -68,6 +68,7 @@ def layer_norm(g: Graph, node: Node[LayerNorm], x: str) -> str:
 
 @writes("Standardize")
 def standardize(g: Graph, node: Node[Standardize], x: str) -> str:
+    node.layer.require(node.top[0].count, "its bottom is empty.")
     rows = g.Reshape(x, [-1, node.top[0].count // math.prod(node.layer.groups)])
     centred = g.Sub(rows, g.ReduceMean(rows, axes=[1]))
     variance = g.Add(g.ReduceMean(g.Mul(centred, centred), axes=[1]), node.layer.param.standardize_param.eps)

@@ -71,6 +71,14 @@ def test_a_layer_on_an_empty_blob_is_written_as_it_is():
     assert 'type: "Reorg"' in Path("net.prototxt").read_text()
 
 
+@pytest.mark.parametrize(("output", "axis"), [("net.onnx", 1), ("net.param", 3)])
+def test_standardising_an_empty_blob_is_refused(output, axis):
+    cut = layer_text("none", "Cut", "x", settings=f"cut_param {{ axis: {axis} start: 2 end: 1 }}")
+    norm = layer_text("y", "Standardize", "none", settings="standardize_param { axis: -1 }")
+    with pytest.raises(caffe.CaffeError, match="empty"):
+        caffe.convert(net_of(inputs_text(x=IMAGE) + cut + norm), output=output)
+
+
 def test_a_rounding_layer_whose_scale_is_not_a_number_is_checked_like_any_other():
     net = one_layer("Quantize", "quantize_param { scale: nan }")
     assert caffe.convert(net, output="net.prototxt").difference == 0
