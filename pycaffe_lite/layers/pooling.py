@@ -171,7 +171,9 @@ class Pooling(Pools):
     @property
     def only_picks(self) -> bool:
         """Each result is one of the bottom's values, since no window is empty."""
-        has_gaps = self.param.pooling_param.keep_last_window or max(self.stride) > min(self.size)
+        param = self.param.pooling_param
+        is_past_end = any(pad >= size for pad, size in zip(param.pad_end, self.size))
+        has_gaps = param.keep_last_window or is_past_end or max(self.stride) > min(self.size)
         return self.method == MAX and len(self.param.top) == 1 and not has_gaps
 
     def _places(self, bottom: Blobs, top: Blobs, y: np.ndarray) -> np.ndarray | None:

@@ -16,7 +16,9 @@ from pycaffe_lite.plan.wiring import Node
 
 
 def copies_bytes(layer: Layer) -> bool:
-    return layer.only_picks if isinstance(layer, Pooling) else isinstance(layer, Split | Concat | Slice | Cut)
+    if isinstance(layer, Pooling):
+        return layer.only_picks and layer.rank == 2  # volumes are floats between their two stages
+    return isinstance(layer, Split | Concat | Slice | Cut)
 
 
 def find_grids(nodes: list[Node]) -> dict[Blob, Grid]:

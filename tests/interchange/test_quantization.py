@@ -163,6 +163,29 @@ def test_an_empty_part_of_a_concat_does_no_harm(rng):
     np.testing.assert_allclose(caffe.quantize(net, x).forward(data=x)["y"], x @ weights.T + bias, atol=0.03)
 
 
+@pytest.mark.parametrize(
+    ("shape", "settings", "pooled"),
+    [
+        ((2, 3, 4, 4, 4), "kernel_size: 2 stride: 2", lambda x: x.reshape(2, 3, *[2] * 6).max((3, 5, 7))),
+        ((2, 3, 4, 4, 4), "kernel_size: 2 stride: 2 pool: AVE", lambda x: x.reshape(2, 3, *[2] * 6).mean((3, 5, 7))),
+        (
+            (2, 3, 4, 4),
+            "kernel_size: 1 ceil_mode: false pad_end: [2, 2]",
+            lambda x: np.pad(x, [(0, 0), (0, 0), (0, 1), (0, 1)]),
+        ),
+    ],
+)
+def test_pooling_that_cannot_stay_in_bytes(rng, shape, settings, pooled):
+    text = inputs_text(data=shape) + layer_text("pool", "Pooling", "data", settings=f"pooling_param {{ {settings} }}")
+    net = net_of(
+        text + layer_text("y", "InnerProduct", "pool", settings="inner_product_param { num_output: 5 }"), keep=[]
+    )
+    randomize(net, rng)
+    x, (weights, bias) = rng.uniform(-1, 1, shape), (blob.data for blob in net.params["y"])
+    expected = pooled(x).reshape(2, -1) @ weights.T + bias
+    np.testing.assert_allclose(caffe.quantize(net, x).forward(data=x)["y"], expected, atol=0.03 * expected.std())
+
+
 def test_a_net_is_quantised_only_once(net, rng):
     with pytest.raises(caffe.CaffeError, match="quantised already"):
         caffe.quantize(caffe.quantize(net, pictures(rng)), pictures(rng))
