@@ -126,9 +126,11 @@ def _area(stream: "VideoStream") -> int:
 
 def _describe(stream: "VideoStream", first: "VideoFrame", path: Path) -> Video:
     matrix = first.side_data.get("DISPLAYMATRIX")
-    turn = np.frombuffer(matrix, np.int32)[[0, 1, 3, 4]].tolist() if matrix else (1, 0, 0, 1)
+    turn = np.frombuffer(bytes(matrix), np.int32)[[0, 1, 3, 4]].tolist() if matrix else (1, 0, 0, 1)
     rate = stream.guessed_rate or USUAL_RATE
-    return Video(path, stream.time_base or 1 / rate, rate, stream.sample_aspect_ratio or Fraction(1), tuple(turn))
+    ratios = stream.time_base or 1 / rate, rate, stream.sample_aspect_ratio or Fraction(1)
+    time_base, rate, aspect = (Fraction(each.numerator, each.denominator) for each in ratios)  # PyAV has its own type
+    return Video(path, time_base, rate, aspect, tuple(turn))
 
 
 def _decode(container: "InputContainer", stream: "VideoStream", path: Path) -> Iterator["VideoFrame"]:
