@@ -1,6 +1,7 @@
 """Caffe's own files: nets, solvers, snapshots, logs and data."""
 
 import gzip
+import importlib
 import io
 import logging
 import struct
@@ -13,7 +14,7 @@ from PIL import ExifTags, Image
 
 import pycaffe_lite as caffe
 from pycaffe_lite.data import images
-from pycaffe_lite.data.databases import write_database
+from pycaffe_lite.data.databases import PLYVEL, write_database
 from pycaffe_lite.data.records import raw_record
 from pycaffe_lite.formats.blobs import write_blob_file
 from pycaffe_lite.formats.upgrade_weights import upgraded_weights
@@ -32,6 +33,7 @@ layer { name: "loss" type: "SoftmaxWithLoss" bottom: "scores" bottom: "label" to
 """
 SOURCES = {
     "lmdb": 'type: "Data" data_param { source: "db" batch_size: 4 } transform_param { mean_file: "mean" }',
+    "leveldb": 'type: "Data" data_param { source: "level" batch_size: 4 }',
     "idx": 'type: "Data" data_param { source: "a-images-idx3-ubyte" batch_size: 4 }',
     "images": 'type: "ImageData" image_data_param { source: "list" batch_size: 4 }',
     "hdf5": 'type: "HDF5Data" hdf5_data_param { source: "parts" batch_size: 4 }',
@@ -74,6 +76,15 @@ def write_project() -> None:
         solver.snapshot()
     logger.removeHandler(handler)
     Path("log").write_text(log.getvalue())
+
+
+def write_leveldb() -> None:
+    """With some records in a table and some in the log."""
+    write_project()
+    write_database("level", [(b"%d" % i, raw_record(image, i % 3)) for i, image in enumerate(PIXELS)], "leveldb")
+    database = importlib.import_module(PLYVEL).DB("level")  # opening it moves the log into a table
+    database.put(b"4", Path("record").read_bytes())
+    database.close()
 
 
 def train(net: str) -> Callable[[], object]:
@@ -125,3 +136,5 @@ READERS: dict[str, tuple[list[str], Callable[[], object]]] = {
     "log": (["log"], lambda: training_log.read_log("log")),
 }
 TARGETS = {name: reader(write_project, names, read) for name, (names, read) in READERS.items()}
+LEVELDB_FILES = [f"level/{name}" for name in ("CURRENT", "MANIFEST-000004", "000005.ldb", "000006.log")]
+TARGETS["leveldb"] = reader(write_leveldb, LEVELDB_FILES, train("leveldb"))

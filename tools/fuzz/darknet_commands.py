@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from pycaffe_lite.darknet.submissions import FORMS
-from tools.fuzz import darknet
+from tools.fuzz import darknet, models
 from tools.fuzz.cases import command, commands, for_small_inputs, reader, write_pictures, write_texts
 
 RNN = """[net] inputs=12 batch=2 time_steps=2 max_batches=1 learning_rate=.1
@@ -26,6 +26,11 @@ def write_project() -> None:
         "c.cfg": darknet.CFGS[-1].replace(" ", "\n"),
     })  # fmt: skip
     command("classifier train pets.data c.cfg")
+
+
+def write_project_with_video() -> None:
+    write_project()
+    models.write_clip("a.mp4")
 
 
 def write_stopped_run() -> None:
@@ -63,6 +68,14 @@ READERS = {
             f"detector map boxes.data {DETECTOR} -points 11",
             "detector calc_anchors boxes.data -num_of_clusters 2 -width 64 -height 64",
             f"partial {DETECTOR} part 2",
+        ),
+    ),
+    "darknet-demo": reader(
+        write_project_with_video,
+        ["a.cfg", "a_final.weights", "boxes.data", "name", "a.mp4"],
+        *commands(
+            f"detector demo boxes.data {DETECTOR} a.mp4 -thresh 0.1 -ext_output -out_filename out/a.avi",
+            f"detector demo boxes.data {DETECTOR} a.mp4 -thresh 0.1 -prefix out/a -json_file_output out/a.json",
         ),
     ),
     "darknet-classifier": reader(

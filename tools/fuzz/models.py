@@ -116,18 +116,22 @@ def random_usage(rng: random.Random) -> None:
     predict("c.onnx")()
 
 
-def write_videos() -> None:
+def write_clip(name: str) -> None:
     import av  # an extra, of which the other targets have no need
 
+    with av.open(name, "w") as container:
+        stream = container.add_stream(CODECS[name], 25)
+        assert isinstance(stream, av.VideoStream)
+        stream.codec_context.width = stream.codec_context.height = 16
+        for picture in [*PIXELS] * 4:  # FFmpeg does not recognise a shorter .ts file
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture.transpose(1, 2, 0).copy(), "rgb24")))
+        container.mux(stream.encode())
+
+
+def write_videos() -> None:
     write_project()
-    for name, codec in CODECS.items():
-        with av.open(name, "w") as container:
-            stream = container.add_stream(codec, 25)
-            assert isinstance(stream, av.VideoStream)
-            stream.width = stream.height = 16
-            for picture in [*PIXELS] * 4:  # FFmpeg does not recognise a shorter .ts file
-                container.mux(stream.encode(av.VideoFrame.from_ndarray(picture.transpose(1, 2, 0).copy(), "rgb24")))
-            container.mux(stream.encode())
+    for name in CODECS:
+        write_clip(name)
 
 
 def copy_video(name: str) -> Callable[[], object]:
