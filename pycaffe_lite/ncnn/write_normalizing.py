@@ -38,7 +38,6 @@ def standardize(out: Listing, layer: Layer) -> str:
         return out.same("InstanceNorm", {0: out.old[1], 1: param.eps, 2: 0})
     out.require(axis, ALONG_THE_BATCH)
     count = math.prod(out.old[axis:]) // param.group
-    out.require(count, "its bottom is empty.")
     rows = out.view(out.sources[0], (math.prod(out.sample(out.old)) // count, count))
     return out.like(rows, out.add("LayerNorm", rows, {0: count, 1: param.eps, 2: 0}))
 

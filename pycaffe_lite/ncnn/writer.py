@@ -62,6 +62,7 @@ def _translate(net: Net, half: bool) -> Listing:
         listing.begin(node)
         try:
             layer.require(layer.type in WRITERS, "ncnn has no such layer")
+            layer.require(all(blob.count for blob in node.bottom), "it reads an empty blob")
             results = WRITERS[layer.type](listing, layer)
             is_output = [blob.name in net.outputs and last_writers[blob.name] is node for blob in node.top]
             listing.end([results] if isinstance(results, str) else results, is_output)

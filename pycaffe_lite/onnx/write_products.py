@@ -48,6 +48,7 @@ def convolution(g: Graph, node: Node[Convolution], *xs: str) -> list[str]:
 @writes("Im2col")
 def im2col(g: Graph, node: Node[Im2col], x: str) -> str:
     size, channels = node.layer.window.size, node.layer.channels
+    node.layer.require(channels, "its bottom is empty.")  # ONNX Runtime would divide by the count of groups
     picks = np.tile(np.eye(math.prod(size), dtype=np.float32), (channels, 1)).reshape(-1, 1, *size)
     return _slide(g, node, g.Conv, x, picks, group=channels)
 
@@ -67,6 +68,7 @@ def inner_product(g: Graph, node: Node[InnerProduct], x: str) -> str:
 @writes("LocallyConnected")
 def locally_connected(g: Graph, node: Node[LocallyConnected], x: str) -> str:
     channels, height, width = node.layer.sample_shape
+    node.layer.require(node.layer.weight.count, "its bottom is empty.")  # ONNX Runtime's Einsum would divide by zero
     weight = node.layer.weight.read().reshape(height, width, -1, channels)
     y = g.Einsum(x, weight, equation="nchw,hwoc->nohw")
     return g.Add(y, node.layer.bias) if node.layer.bias else y

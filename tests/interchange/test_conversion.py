@@ -64,19 +64,30 @@ def test_batch_norm_of_a_vector_is_written_in_stock_layers():
     assert "scale_bias" not in Path("net.prototxt").read_text()
 
 
+def on_an_empty_blob(axis, kind, settings):
+    cut = layer_text("none", "Cut", "x", settings=f"cut_param {{ axis: {axis} start: 2 end: 1 }}")
+    return net_of(inputs_text(x=IMAGE) + cut + layer_text("y", kind, "none", settings=settings))
+
+
 def test_a_layer_on_an_empty_blob_is_written_as_it_is():
-    cut = layer_text("none", "Cut", "x", settings="cut_param { axis: 1 start: 2 end: 1 }")
-    text = inputs_text(x=IMAGE) + cut + layer_text("y", "Reorg", "none", settings="reorg_param { stride: 1 }")
-    caffe.convert(trained(text), output="net.prototxt")
+    caffe.convert(on_an_empty_blob(1, "Reorg", "reorg_param { stride: 1 }"), output="net.prototxt")
     assert 'type: "Reorg"' in Path("net.prototxt").read_text()
 
 
-@pytest.mark.parametrize(("output", "axis"), [("net.onnx", 1), ("net.param", 3)])
-def test_standardising_an_empty_blob_is_refused(output, axis):
-    cut = layer_text("none", "Cut", "x", settings=f"cut_param {{ axis: {axis} start: 2 end: 1 }}")
-    norm = layer_text("y", "Standardize", "none", settings="standardize_param { axis: -1 }")
-    with pytest.raises(caffe.CaffeError, match="empty"):
-        caffe.convert(net_of(inputs_text(x=IMAGE) + cut + norm), output=output)
+@pytest.mark.parametrize(
+    ("output", "axis", "kind", "settings"),
+    [
+        ("net.onnx", 1, "Standardize", "standardize_param { axis: -1 }"),
+        ("net.onnx", 1, "Im2col", "convolution_param { kernel_size: 1 }"),
+        ("net.onnx", 1, "LocallyConnected", "inner_product_param { num_output: 2 }"),
+        ("net.onnx", 2, "LocallyConnected", "inner_product_param { num_output: 2 }"),
+        ("net.param", 3, "Standardize", "standardize_param { axis: -1 }"),
+        ("net.param", 3, "Tile", "tile_param { tiles: 2 }"),
+    ],
+)
+def test_a_layer_that_a_format_cannot_run_on_an_empty_blob_is_refused(output, axis, kind, settings):
+    with pytest.raises(caffe.CaffeError, match=f"{kind}.* empty"):
+        caffe.convert(on_an_empty_blob(axis, kind, settings), output=output)
 
 
 def test_a_rounding_layer_whose_scale_is_not_a_number_is_checked_like_any_other():
