@@ -28,6 +28,7 @@ from tools.fuzz.onnx_graphs import random_operator
 TRIES = 60  # for settings that a layer accepts
 SMALL = 0, 1, 1, 1, 2, 2, 3
 MOST_VALUES = 10_000  # in a blob
+EMPTY_SHARE = 0.1  # of nets, whose layers read an empty blob. Random settings seldom make one
 KINDS = {"onnx": onnx_writer.WRITERS, "param": ncnn_writer.WRITERS, "prototxt": REWRITES}
 PRODUCTS = "Convolution", "Convolution", "InnerProduct"
 BETWEEN_PRODUCTS = (
@@ -78,6 +79,9 @@ def add_layer(builder: NetBuilder, kind: str, rng: random.Random) -> None:
 def random_net(kinds: Iterable[str], axes: int, rng: random.Random) -> caffe.Net:
     builder, shape = NetBuilder(), rng.choices([1, 2, 2, 3, 4, 6], k=axes)
     builder.add_named("Input", "x", [], ["x"], input_param={"shape": [{"dim": shape}]})
+    if rng.random() < EMPTY_SHARE:
+        nothing = {"axis": [rng.randrange(axes)], "start": [2], "end": [1]}
+        builder.add_named("Cut", "empty", ["x"], ["empty"], cut_param=nothing)
     for kind in kinds:
         add_layer(builder, kind, rng)
     return caffe.Net(builder.to_proto("random"), caffe_pb2.TEST)
