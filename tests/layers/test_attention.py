@@ -66,6 +66,16 @@ def test_attention(rng, stack, other, mask, scale):
     check(rng, "Attention", f"attention_param {{ scale: {scale} }}" if scale else "", definition, **shapes)
 
 
+def test_a_mask_with_one_value_for_each_query_reaches_all_its_keys(rng):
+    shapes = {"q": (2, 41, 20), "k": (2, 70, 20), "v": (2, 70, 5), "mask": (2, 41, 1)}
+    net = net_of(inputs_text(**shapes) + layer_text("y", "Attention", " ".join(shapes)))
+    q, k, v, mask = (rng.standard_normal(shape) for shape in shapes.values())
+    is_padding = mask < 0
+    got = net.forward(q=q, k=k, v=v, mask=is_padding * -1e30)["y"]
+    powers = np.where(is_padding, 1, np.exp(q @ k.mT * 20**-0.5))  # so large a mask swamps the scores
+    assert_close(got, powers / powers.sum(-1, keepdims=True) @ v)
+
+
 @pytest.mark.parametrize(("left", "right"), [((), (2, 3)), ((2, 1), (3,)), ((1,), ()), ((2, 3), (2, 3))])
 @pytest.mark.parametrize("transposed", [False, True])
 def test_stacks_of_matrices_broadcast(rng, left, right, transposed):

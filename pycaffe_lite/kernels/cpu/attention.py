@@ -37,7 +37,7 @@ JOB_WORDS = 7
 def _attend(
     job: int, scratch: Floats, tile: int, jobs: Ints, count: Ints, keys: int, depth: int, width: int, scale: float,
     key_panel: int, value_panel: int, y: Floats, y_step: int, q: Floats, q_step: int, k: Floats, k_step: int,
-    v: Floats, v_step: int, mask: Floats, mask_step: int,
+    v: Floats, v_step: int, mask: Floats, mask_step: int, mask_per_key: int,
 ) -> None:  # fmt: skip
     j = jobs + JOB_WORDS * job
     first, last, y, q, k, v = j[0], j[1], y + j[2], q + j[3], k + j[4], v + j[5]
@@ -76,7 +76,8 @@ def _attend(
             for key in range(0, keys, LANES):
                 score = load(scores, r * row + key) * scale
                 if given(mask):
-                    score += load(mask, j[6] + (top + r) * mask_step + key, keys - key)
+                    mask_row = mask + (j[6] + (top + r) * mask_step)
+                    score += load(mask_row, key, keys - key) if mask_per_key else splat(mask_row[0])
                 score = where(first_lanes(keys - key), score, -math.inf)
                 store(scores, r * row + key, score)
                 best = maximum(score, best)
@@ -104,9 +105,9 @@ def attend(y: np.ndarray, q: np.ndarray, k: np.ndarray, v: np.ndarray, mask: np.
     """y = softmax(scale * q kᵀ + mask) v, over the last two axes. The others broadcast to y's."""
     stack, (queries, depth), (keys, width) = y.shape[:-2], q.shape[-2:], v.shape[-2:]
     q, k, v = (np.broadcast_to(with_dense_rows(each), (*stack, *each.shape[-2:])) for each in (q, k, v))
+    mask_per_key = mask is not None and mask.shape[-1:] == (keys,)
     if mask is not None:
-        rows = with_dense_rows(np.broadcast_to(mask, (*mask.shape[:-1], keys)))
-        mask = np.broadcast_to(rows, (*stack, queries, keys))
+        mask = np.broadcast_to(with_dense_rows(mask) if mask_per_key else mask, (*stack, queries, keys))
     # Each job packs the keys and values for itself, so a matrix is divided only to keep the threads even.
     matrices = math.prod(stack)
     spans = split(queries, 1 if matrices >= 8 * THREADS else THREADS // math.gcd(matrices, THREADS), 6)
@@ -118,6 +119,6 @@ def attend(y: np.ndarray, q: np.ndarray, k: np.ndarray, v: np.ndarray, mask: np.
         launch(
             _attend, len(jobs), multiply_panel, jobs, counting(QUERIES), keys, depth, width, scale,
             key_panel, panel_width(width), y, width, q, steps(q)[-2], k, steps(k)[-2], v, steps(v)[-2],
-            mask, 0 if mask is None else steps(mask)[-2],
+            mask, 0 if mask is None else steps(mask)[-2], int(mask_per_key),
             scratch=QUERIES * (LANES + row) + depth * row + keys * (width + LANES),
         )  # fmt: skip
