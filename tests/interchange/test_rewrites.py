@@ -161,6 +161,17 @@ def test_gelu_holds_over_its_whole_range(approximate):
     np.testing.assert_allclose(got, net.forward(x0=x)["y"], rtol=0, atol=1e-4)
 
 
+@pytest.mark.parametrize(
+    "case",
+    [
+        ("Reorg", "reorg_param { stride: 2 }", (1, 65536, 2, 2)),
+        ("PixelShuffle", "pixel_shuffle_param { factor: 256 }", (1, 65536, 1, 1)),
+    ],
+)
+def test_blocks_whose_filters_would_take_gigabytes_are_kept_whole(case):
+    assert [param.type for param, _ in to_stock(one_layer(*case))] == ["Input", case[0]]
+
+
 @pytest.mark.parametrize("case", KEPT, ids=lambda case: case[0])
 def test_a_layer_that_cannot_be_rewritten_is_kept_whole(monkeypatch, case):
     monkeypatch.setattr(stock_rewrites, "LONGEST_MATRIX", 7)

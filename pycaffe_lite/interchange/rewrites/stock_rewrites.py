@@ -26,6 +26,7 @@ from pycaffe_lite.plan.wiring import Node
 from pycaffe_lite.tensor import Shape
 
 LONGEST_MATRIX = 2048  # the side of a dense matrix that stands in for a cheaper operation
+MOST_PICKS = 2**26  # the weights of a convolution that only trades pixels for channels
 FAR = 1e30  # a limit beyond this is no limit
 LARGEST_PAD_VALUE = 1e3  # a larger one would swamp the data that it is added to
 _PAD_MODES: Final = "constant", "edge", "reflect"  # numpy's names
@@ -410,28 +411,32 @@ def _by_side_matrices(s: NetBuilder, node: Node, x: str) -> str | None:
     return _along(s, _along(s, x, 3, side_matrix(node, 3)), 2, side_matrix(node, 2))
 
 
-def _blocks(s: NetBuilder, x: str, side: int, to_depth: bool, blocks_first: bool) -> str:
+def _blocks(s: NetBuilder, x: str, side: int, to_depth: bool, blocks_first: bool) -> str | None:
     """Trades `side` x `side` pixels for channels, with filters that each pick one value."""
     channels = s.shapes[x][1] // (1 if to_depth else side**2)
+    groups = 1 if blocks_first else channels
+    if (side**2 * channels) ** 2 > MOST_PICKS * groups:
+        return None
     if blocks_first:
         picks = np.eye(side**2 * channels, dtype=np.float32).reshape(-1, side, side, channels).transpose(0, 3, 1, 2)
     else:
         picks = np.tile(np.eye(side**2, dtype=np.float32), (channels, 1)).reshape(-1, 1, side, side)
     kind = "Convolution" if to_depth else "Deconvolution"
-    return _filter(s, kind, x, picks, 1 if blocks_first else channels, stride=(side, side))
+    return _filter(s, kind, x, picks, groups, stride=(side, side))
 
 
 @rewrites("PixelShuffle")
-def pixel_shuffle(s: NetBuilder, layer: Layer, node: Node, x: str) -> str:
+def pixel_shuffle(s: NetBuilder, layer: Layer, node: Node, x: str) -> str | None:
     param = layer.param.pixel_shuffle_param
     return _blocks(s, x, param.factor, param.inverse, param.blocks_first)
 
 
 @rewrites("DarknetReorg", "Reorg")
-def reorg(s: NetBuilder, layer: DarknetReorg, node: Node, x: str) -> str:
+def reorg(s: NetBuilder, layer: DarknetReorg, node: Node, x: str) -> str | None:
     images, channels, height, side, width, _ = layer.split
     x = s.reshape(x, (images, channels, height * side, width * side))
-    return s.reshape(_blocks(s, x, side, to_depth=True, blocks_first=True), node.top[0].shape)
+    y = _blocks(s, x, side, to_depth=True, blocks_first=True)
+    return None if y is None else s.reshape(y, node.top[0].shape)
 
 
 @rewrites("Yolo")
