@@ -1,4 +1,4 @@
-"""Taking the metadata out of JPEG and PNG files, and reading the little of it that OpenCV obeys.
+"""Taking the metadata out of JPEG, PNG and TIFF files, and reading the little of it that OpenCV obeys.
 
 Pillow parses all of it, and refuses sound pixels if some is large or malformed.
 """
@@ -7,7 +7,7 @@ import contextlib
 import re
 import struct
 import zlib
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,9 @@ TRANSPOSING = (5, 6, 7, 8)  # EXIF orientations
 
 _ORIENTATION_TAG = 0x0112
 _TEXT_TAGS = (0x010E, 0x010F, 0x0110)  # description, make and model
+_TIFF_METADATA_TAGS = (700, 34665, 34853, 40965)  # XMP, and the EXIF, GPS and interoperability directories
+_BIG_TIFF_VERSION = 43
+_MOST_TIFF_TAGS = 1 << 16  # a tag is two bytes
 _PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _SRGB_GAMMA = 0.45455
 _TRANSPARENCY_SIZES = {0: range(2, 3), 2: range(6, 7), 3: range(1, 257)}  # of a tRNS chunk, by colour type
@@ -40,6 +43,8 @@ def split_metadata(content: memoryview) -> PictureParts:
         parts = _split_png(content)
     elif content[:2] == b"\xff\xd8":
         parts = _split_jpeg(content)
+    elif content[:2] in (b"II", b"MM"):
+        parts = _split_tiff(content)
     return parts or PictureParts(bytes(content), [])
 
 
@@ -85,6 +90,22 @@ def _split_png(content: memoryview) -> PictureParts | None:
         return None
     header.append(pixels[0][:8])
     return PictureParts(b"".join(header), [pixels[0][8:], *pixels[1:]], metadata.get(b"eXIf", b""), _gamma(metadata))
+
+
+def _split_tiff(content: memoryview) -> PictureParts | None:
+    """Only the first directory is rewritten, at its old length, since pixels are found by their offsets."""
+    order: Literal["little", "big"] = "little" if content[:2] == b"II" else "big"
+    offset_size, count_size, entry_size = (8, 8, 20) if _BIG_TIFF_VERSION in content[2:4] else (4, 2, 12)
+    start = int.from_bytes(content[offset_size : 2 * offset_size], order)
+    first = start + count_size
+    count = int.from_bytes(content[start:first], order)
+    end = first + count * entry_size
+    if end > len(content) or count > _MOST_TIFF_TAGS:
+        return None
+    entries = [content[at : at + entry_size] for at in range(first, end, entry_size)]
+    kept = [entry for entry in entries if int.from_bytes(entry[:2], order) not in _TIFF_METADATA_TAGS]
+    directory = b"".join([len(kept).to_bytes(count_size, order), *kept]).ljust(end - start, b"\0")
+    return PictureParts(b"".join([content[:start], directory, content[end:]]), [])
 
 
 def png_type(content: bytes | memoryview) -> tuple[int, int]:

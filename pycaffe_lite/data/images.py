@@ -103,16 +103,9 @@ def _explained(content: bytes | memoryview, where: object) -> Iterator[None]:
 
 
 def _open(content: bytes) -> "ImageFile":
-    from PIL import Image, TiffTags
+    from PIL import Image
 
-    picture = Image.open(io.BytesIO(content), formats=_FORMAT_NAMES)
-    if picture.format == "TIFF":  # as it loads, Pillow would obey an orientation in XMP, and parse EXIF and GPS data
-        picture.info.pop("xmp", None)
-        tags = picture.getexif()
-        for group in TiffTags.TAGS_V2_GROUPS:
-            if group in tags:
-                del tags[group]
-    return picture
+    return Image.open(io.BytesIO(content), formats=_FORMAT_NAMES)
 
 
 def _from_deep_tiff(content: bytes) -> "Image | None":

@@ -104,6 +104,20 @@ def test_webp_and_tiff(tmp_path, format_name, options, is_turned):
     check(tmp_path / "a", saved(format_name, lossless=True, **options), saved("PNG"), is_turned)
 
 
+@pytest.mark.parametrize("options", [{}, {"compression": "tiff_lzw"}, {"big_tiff": True}], ids=str)
+@pytest.mark.parametrize("orientation", [b"3", b"6"])
+def test_a_tiff_is_neither_turned_nor_reshaped_by_its_xmp(tmp_path, options, orientation):
+    content = saved("TIFF", tiffinfo={700: XMP.replace(b"3", orientation)}, **options)
+    check(tmp_path / "a", content, saved("PNG"), is_turned=False)
+
+
+def test_a_big_endian_tiff_with_xmp(tmp_path):
+    grey = np.asarray(PICTURE.convert("L"))
+    content = saved("TIFF", Image.fromarray((grey * np.uint16(257)).astype(">u2")), tiffinfo={700: XMP})
+    assert content.startswith(b"MM")
+    check(tmp_path / "a", content, saved("PNG", Image.fromarray(grey)), is_turned=False)
+
+
 @pytest.mark.parametrize(
     ("orientation", "corners"),
     list(enumerate(["abcd", "badc", "dcba", "cdab", "acbd", "cadb", "dbca", "bdac"], 1)),

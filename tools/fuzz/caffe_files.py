@@ -61,6 +61,7 @@ def write_project() -> None:
     exif[ExifTags.Base.Make], exif[ExifTags.Base.Orientation] = "a camera", 6
     Image.fromarray(PIXELS[0, 0]).save("turned.jpg", exif=exif, optimize=True)
     Image.fromarray(PIXELS[0, 0] % 4).convert("P").save("turned.png", exif=exif, transparency=1, bits=2)
+    Image.fromarray(PIXELS[0, 0]).save("turned.tif", exif=exif)
     Path("list").write_text("a.png 0\na.jpg 1\na.bmp 2\n")
     Path("windows").write_text("# 0\na.png\n3\n6\n6\n2\n1 0.9 0 0 4 4\n0 0.1 1 1 5 5\n")
     Path("parts").write_text("part.h5\n")
@@ -105,7 +106,7 @@ def resume(name: str) -> Callable[[], object]:
 
 
 def load_turned() -> None:
-    for name in "turned.jpg", "turned.png":
+    for name in "turned.jpg", "turned.png", "turned.tif":
         caffe.io.load_image(name)
         images.read_size(Path(name))
         images.read_image(Path(name))
@@ -126,7 +127,7 @@ READERS: dict[str, tuple[list[str], Callable[[], object]]] = {
     "mean": (["mean"], train("lmdb")),
     "lmdb": (["db/data.mdb"], train("lmdb")),
     "deep-pictures": (["deep.png", "deep.tif"], lambda: [caffe.io.load_image(f"deep.{end}") for end in ("png", "tif")]),
-    "picture-metadata": (["turned.jpg", "turned.png"], load_turned),
+    "picture-metadata": (["turned.jpg", "turned.png", "turned.tif"], load_turned),
     "record": (["record"], train_on_record),
     "idx": (["a-images-idx3-ubyte", "a-labels-idx1-ubyte.gz"], train("idx")),
     "images": (["list", "list", "a.png", "a.jpg", "a.bmp"], train("images")),
