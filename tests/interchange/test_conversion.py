@@ -90,6 +90,12 @@ def test_a_layer_that_a_format_cannot_run_on_an_empty_blob_is_refused(output, ax
         caffe.convert(on_an_empty_blob(axis, kind, settings), output=output)
 
 
+def test_an_im2col_whose_filters_would_take_gigabytes_is_refused():
+    columns = layer_text("y", "Im2col", "x", settings="convolution_param { kernel_size: 400 }")
+    with pytest.raises(caffe.CaffeError, match=r"Im2col.* 256 MiB"):
+        caffe.convert(net_of(inputs_text(x=(1, 1, 400, 400)) + columns), output="net.onnx")
+
+
 def test_a_rounding_layer_whose_scale_is_not_a_number_is_checked_like_any_other():
     net = one_layer("Quantize", "quantize_param { scale: nan }")
     assert caffe.convert(net, output="net.prototxt").difference == 0
