@@ -66,7 +66,7 @@ class Model:
             if self._opset < OLDEST_OPSET:
                 raise CaffeError(f"its opset is {self._opset}.", hint=f"Export it with opset {OLDEST_OPSET} or later.")
             self.graph = self._graph(graph)
-            self.inputs = [_input(each) for each in graph.input if each.name not in self.graph.weights]
+            self.inputs = _inputs(each for each in graph.input if each.name not in self.graph.weights)
         except CaffeError as error:
             error.where = self.where
             raise
@@ -203,6 +203,14 @@ def _number_type(code: int, what: str) -> np.dtype:
     if dtype.kind in "Oc":
         raise CaffeError(f"{what} holds strings or complex numbers, which are not supported.")
     return dtype
+
+
+def _inputs(infos: Iterable[onnx.ValueInfoProto]) -> list[Input]:
+    inputs: dict[str, Input] = {}
+    for each in map(_input, infos):
+        if inputs.setdefault(each.name, each) != each:
+            raise CaffeError(f"this is not valid ONNX: two different inputs are named {each.name!r}.")
+    return list(inputs.values())
 
 
 def _input(info: onnx.ValueInfoProto) -> Input:

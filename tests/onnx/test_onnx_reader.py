@@ -105,6 +105,23 @@ def test_refusals_say_why(model, message):
         caffe.load("a.onnx")
 
 
+def save_with_inputs(inputs):
+    text = f'<ir_version: 8, opset_import: ["": 17]> g ({inputs}) => (y) {{ y = Neg(x) }}'
+    onnx.save(onnx.parser.parse_model(text), "a.onnx")
+
+
+@pytest.mark.parametrize("second", ["float x", "float[N, 3] x", "int64[N, 2] x"])
+def test_different_inputs_of_one_name_are_refused(second):
+    save_with_inputs(f"float[N, 2] x, {second}")
+    with pytest.raises(caffe.CaffeError, match="two different inputs are named 'x'"):
+        caffe.load("a.onnx")
+
+
+def test_an_input_that_is_listed_twice_is_one_input():
+    save_with_inputs("float[N, M] x, float[N, M] x")
+    assert caffe.load("a.onnx", input_shape=(1, 2)).forward(x=np.float32([[1, 2]]))["y"].tolist() == [[-1, -2]]
+
+
 def test_local_functions_sparse_weights_and_scalar_inputs_are_read():
     model = onnx.parser.parse_model("""
         <ir_version: 8, opset_import: ["": 17, "own": 1]> g (float[2] x, float gain) => (y) {
