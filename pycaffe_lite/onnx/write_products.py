@@ -1,12 +1,11 @@
 """Convolutions and other products, in ONNX's operators."""
 
-import math
 from collections.abc import Callable
 
 import numpy as np
 
 from pycaffe_lite.blob import Blob
-from pycaffe_lite.interchange.rewrites.stock_rewrites import MOST_PICKS
+from pycaffe_lite.interchange.rewrites.stock_rewrites import picking_filters
 from pycaffe_lite.layers.base import Layer
 from pycaffe_lite.layers.convolution import Convolution, Im2col, Sliding
 from pycaffe_lite.layers.embed import Embed
@@ -50,8 +49,9 @@ def convolution(g: Graph, node: Node[Convolution], *xs: str) -> list[str]:
 def im2col(g: Graph, node: Node[Im2col], x: str) -> str:
     size, channels = node.layer.window.size, node.layer.channels
     node.layer.require(channels, "its bottom is empty.")  # ONNX Runtime would divide by the count of groups
-    node.layer.require(channels * math.prod(size) ** 2 <= MOST_PICKS, "its filters would take more than 256 MiB.")
-    picks = np.tile(np.eye(math.prod(size), dtype=np.float32), (channels, 1)).reshape(-1, 1, *size)
+    picks = picking_filters(channels, size)
+    if picks is None:
+        raise node.layer.error("its filters would take more than 256 MiB.")
     return _slide(g, node, g.Conv, x, picks, group=channels)
 
 

@@ -411,16 +411,23 @@ def _by_side_matrices(s: NetBuilder, node: Node, x: str) -> str | None:
     return _along(s, _along(s, x, 3, side_matrix(node, 3)), 2, side_matrix(node, 2))
 
 
+def picking_filters(groups: int, window: Shape) -> np.ndarray | None:
+    """For each group, one filter for each place in the window. None if they would be too large."""
+    places = math.prod(window)
+    if groups * places**2 > MOST_PICKS:
+        return None
+    return np.tile(np.eye(places, dtype=np.float32), (groups, 1)).reshape(-1, 1, *window)
+
+
 def _blocks(s: NetBuilder, x: str, side: int, to_depth: bool, blocks_first: bool) -> str | None:
     """Trades `side` x `side` pixels for channels, with filters that each pick one value."""
     channels = s.shapes[x][1] // (1 if to_depth else side**2)
     groups = 1 if blocks_first else channels
-    if (side**2 * channels) ** 2 > MOST_PICKS * groups:
+    picks = picking_filters(groups, (side, side, channels) if blocks_first else (side, side))
+    if picks is None:
         return None
     if blocks_first:
-        picks = np.eye(side**2 * channels, dtype=np.float32).reshape(-1, side, side, channels).transpose(0, 3, 1, 2)
-    else:
-        picks = np.tile(np.eye(side**2, dtype=np.float32), (channels, 1)).reshape(-1, 1, side, side)
+        picks = picks[:, 0].transpose(0, 3, 1, 2)
     kind = "Convolution" if to_depth else "Deconvolution"
     return _filter(s, kind, x, picks, groups, stride=(side, side))
 
